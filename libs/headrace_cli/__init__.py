@@ -1,0 +1,1 @@
+"""The `headrace` command, its HTTP client and the embedded stack."""

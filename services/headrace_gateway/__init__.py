@@ -1,0 +1,1 @@
+"""Authenticates, validates, stores what the user wants, and answers. Moves no data."""

@@ -1,0 +1,1 @@
+"""Turns reports into history, logs and the public subjects."""

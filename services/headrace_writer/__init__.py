@@ -1,0 +1,1 @@
+"""Commits frames to a target."""
