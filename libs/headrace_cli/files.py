@@ -1,0 +1,37 @@
+"""Where the command keeps things, and how it writes the secret ones."""
+
+import os
+import secrets
+import tempfile
+from pathlib import Path
+
+
+def cache_folder() -> Path:
+    """Return the folder of installed servers."""
+    if chosen := os.environ.get("HEADRACE_CACHE_DIR"):
+        return Path(chosen).absolute()
+    # The servers' unprivileged user cannot enter root's home.
+    if os.geteuid() == 0:
+        return Path("/var/cache/headrace")
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "headrace"
+
+
+def default_stack_folder() -> Path:
+    """Return the stack's folder for a command without `--dir`."""
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "headrace"
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace a file in one step with one that only its owner can read."""
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    Path(file.name).replace(path)
+
+
+def lasting_secret(path: Path) -> str:
+    """Return the secret in a file, generating it on first use."""
+    if not path.exists():
+        write_private(path, secrets.token_hex(24))
+    return path.read_text().strip()

@@ -1,0 +1,51 @@
+"""A NATS server with JetStream."""
+
+import json
+import socket
+from functools import partial
+from pathlib import Path
+
+from headrace_cli.servers import debian
+from headrace_cli.servers.programs import Package
+from headrace_cli.servers.server import Server
+
+_MEMORY_STORE_BYTES = 1 << 30
+
+
+class NatsServer(Server):
+    """nats-server 2.9 or later, with lanes in memory and stored streams in its folder."""
+
+    name = "nats"
+    user = "headrace"
+
+    @property
+    def url(self) -> str:
+        return f"nats://{self.user}:{self.password}@{self.host}:{self.port}"
+
+    def _package(self, version: str | None) -> Package:
+        return Package(
+            name="nats-server",
+            programs=("nats-server",),
+            version_pattern=r"v2\.(9|\d\d)\.",
+            install=partial(debian.install, ["nats-server"]),
+            system_package="nats-server",
+        )
+
+    def _command(self) -> list[str | Path]:
+        return [self.programs.path("nats-server"), "--config", self._home / "nats.conf"]
+
+    def _prepare(self) -> None:
+        settings = {
+            **self.settings,
+            "listen": f"{self.host}:{self.port}",
+            "authorization": {"user": self.user, "password": self.password},
+            "jetstream": {"store_dir": str(self._home / "data"), "max_memory_store": _MEMORY_STORE_BYTES},
+        }
+        self._write("nats.conf", json.dumps(settings, indent=2, ensure_ascii=False))
+
+    def _is_ready(self) -> bool:
+        try:
+            with socket.create_connection((self.host, self.port), timeout=5) as connection:
+                return connection.recv(4) == b"INFO"
+        except OSError:
+            return False
