@@ -1,0 +1,42 @@
+"""Errors that users see. Each names its cause and its remedy, and says whether trying again can help."""
+
+from enum import StrEnum
+
+
+class Retry(StrEnum):
+    NEVER = "never"
+    COUNTED = "counted"  # May pass, may be a fault of ours: uses up one of the run's retries.
+    FREE = "free"  # An outage, which never uses up retries.
+    IF_STARTED = "if_started"  # An outage if the run has reached this server before, else a wrong address.
+
+
+class HeadraceError(Exception):
+    retry = Retry.COUNTED
+
+    def __init__(self, problem: str, *, remedy: str = "") -> None:
+        super().__init__(f"{problem} {remedy}".strip())
+        self.problem, self.remedy = problem, remedy
+
+
+class Refused(HeadraceError):
+    """Trying again cannot help: someone has to change something."""
+
+    retry = Retry.NEVER
+
+
+class Interrupted(HeadraceError):
+    """The attempt cannot go on, and a new one can."""
+
+    retry = Retry.FREE
+
+
+class ConnectionFailed(HeadraceError):
+    """A user's server cannot be reached."""
+
+    retry = Retry.IF_STARTED
+
+
+class LoginFailed(ConnectionFailed):
+    """A user's server answers, but does not let us in."""
+
+    retry = Retry.NEVER

@@ -1,0 +1,1 @@
+"""What the services say to one another and keep in the store."""

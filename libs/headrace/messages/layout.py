@@ -1,0 +1,48 @@
+"""Where a load's tables go, and the statements that shape the target. Stored before the first change."""
+
+from typing import Literal
+
+from headrace.tables import Column, Model, Note
+
+
+class Statement(Model):
+    """DDL that follows the rows."""
+
+    sql: str
+    table: str
+    subject: str  # For messages: "index ix_name".
+    required: bool = False  # If the server refuses it, the run fails; otherwise it is noted as left out.
+    unvalidated: str = ""  # To run instead if the rows break the constraint.
+
+
+class Placement(Model):
+    namespace: str
+    name: str
+    columns: tuple[str, ...]  # The target's name for each column of the extract.
+    created: bool = False  # By this lineage.
+    emptied: bool = False
+    completion: tuple[Statement, ...] = ()  # Keys, indexes and checks.
+
+
+class Layout(Model):
+    version: Literal[1] = 1
+    placements: tuple[Placement, ...]  # By table number.
+    creation: tuple[tuple[str, ...], ...] = ()  # Each group is one transaction, where the engine can.
+    undo: tuple[str, ...] = ()  # Takes back a creation that failed half-way.
+    links: tuple[Statement, ...] = ()  # Foreign keys: they need every table complete.
+    order: tuple[int, ...] | None = None  # Set where enforced foreign keys let only one table load at a time.
+    notes: tuple[Note, ...] = ()
+
+
+class Route(Model):
+    """How one table's rows travel. Worked out from the target's catalog for every attempt."""
+
+    columns: tuple[int, ...]  # The extract's columns that are sent; the target computes the others.
+    targets: tuple[Column, ...]  # Where each of them lands.
+    key: tuple[str, ...] = ()  # The target's primary key.
+    verbatim: bool = False  # Rows stay in the engine's own wire format.
+
+
+class Routes(Model):
+    version: Literal[1] = 1
+    tables: tuple[Route, ...]

@@ -1,0 +1,51 @@
+"""The states of runs and tasks."""
+
+from enum import StrEnum
+from typing import Literal
+
+from headrace.tables import Model
+
+Role = Literal["reader", "writer"]
+
+
+class Status(StrEnum):
+    READY = "READY"
+    RUNNING = "RUNNING"
+    PAUSED = "PAUSED"
+    FINISHED = "FINISHED"
+    STOPPED = "STOPPED"
+    FAILED = "FAILED"
+    TIME_LIMIT_REACHED = "TIME_LIMIT_REACHED"
+    EVENT_LIMIT_REACHED = "EVENT_LIMIT_REACHED"
+
+
+ACTIVE = (Status.READY, Status.RUNNING, Status.PAUSED)
+
+
+class Wanted(StrEnum):
+    """What the user last asked of a run."""
+
+    RUN = "run"
+    PAUSE = "pause"
+    STOP = "stop"
+    FORCE_STOP = "force_stop"
+
+
+class Step(StrEnum):
+    """An attempt goes through the steps in this order, and may break off to `release` from any."""
+
+    SURVEY = "survey"  # Read the sources' structure and cut it into chunks.
+    PREPARE = "prepare"  # Check the target, fence it, create tables and read its progress.
+    COPY = "copy"
+    COMPLETE = "complete"  # Build keys, indexes and constraints; set sequences.
+    RELEASE = "release"  # End whatever a broken-off attempt still has running at either end.
+
+
+class Task(Model):
+    id: int
+    run_id: str
+    lineage_id: str
+    attempt: int
+    step: Step
+    role: Role
+    lanes: tuple[int, ...] = ()

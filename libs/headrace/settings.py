@@ -1,0 +1,35 @@
+"""The `HEADRACE_*` variables."""
+
+from typing import Literal
+
+from pydantic import Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from headrace.errors import Refused
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="HEADRACE_", env_ignore_empty=True)
+
+    database_url: SecretStr
+    nats_url: SecretStr
+    encryption_key: SecretStr | None = None
+    api_key: SecretStr | None = None
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    max_active_streams: int = Field(1, ge=0)
+    lanes: int = Field(4, ge=1, le=32)
+    chunk_rows: int = Field(250_000, ge=1)
+    lane_memory_mb: int = Field(512, ge=8)
+    lease_seconds: float = Field(10, ge=1)
+    max_retries: int = Field(5, ge=0)
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        faults = (f"HEADRACE_{str(e['loc'][0]).upper()}: {e['msg']}." for e in error.errors())
+        raise Refused(" ".join(faults), remedy="Correct the service's environment.") from None

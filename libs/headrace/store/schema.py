@@ -1,0 +1,220 @@
+"""The store's tables. A change here needs a migration."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Float,
+    ForeignKey,
+    Identity,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    false,
+    func,
+    text,
+)
+
+# A schema of our own, so that the store can share a database. Documents are `json`, since `jsonb` refuses NUL.
+metadata = MetaData(schema="headrace")
+
+
+def _created() -> Column[datetime]:
+    return Column("created", DateTime(timezone=True), nullable=False, server_default=func.clock_timestamp())
+
+
+def _serial() -> Column[int]:
+    return Column("id", BigInteger, Identity(), primary_key=True)
+
+
+def _count(name: str) -> Column[int]:
+    return Column(name, BigInteger, nullable=False, server_default="0")
+
+
+def _part_of(name: str, parent: str, **options: Any) -> Column[str]:
+    return Column(name, Text, ForeignKey(f"headrace.{parent}.id", ondelete="CASCADE"), **options)
+
+
+connections = Table(
+    "connections",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("body", JSON, nullable=False),
+    Column("secrets", LargeBinary, nullable=False),
+    _created(),
+)
+
+configs = Table(
+    "configs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("body", JSON, nullable=False),
+    _created(),
+)
+
+config_connections = Table(
+    "config_connections",
+    metadata,
+    _part_of("config_id", "configs", primary_key=True),
+    Column("connection_id", Text, ForeignKey("headrace.connections.id"), primary_key=True, index=True),
+)
+
+lineages = Table(
+    "lineages",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _part_of("config_id", "configs", nullable=False, index=True),
+    Column("fingerprint", Text, nullable=False),  # Of what is read and where it goes.
+    Column("closed", Boolean, nullable=False, server_default=false()),  # No later run continues it.
+    Column("attempt", Integer, nullable=False, server_default="0"),
+    Column("survey", JSON(none_as_null=True)),
+    Column("layout", JSON(none_as_null=True)),
+    Column("routes", JSON(none_as_null=True)),
+    _created(),
+)
+
+# The survey and the layout in brief, so that stats need not open either.
+lineage_tables = Table(
+    "lineage_tables",
+    metadata,
+    _part_of("lineage_id", "lineages", primary_key=True),
+    Column("table_number", Integer, primary_key=True),
+    Column("label", Text, nullable=False),
+    Column("target", Text),  # Its name in the target, once laid out.
+    Column("target_identity", Text, index=True),  # No two active runs may share one.
+    Column("chunked", Boolean, nullable=False),
+    _count("chunks"),
+    _count("estimated_rows"),
+)
+
+pieces = Table(
+    "pieces",
+    metadata,
+    _part_of("lineage_id", "lineages", primary_key=True),
+    Column("table_number", Integer, primary_key=True),
+    Column("chunk", Integer, primary_key=True),
+    Column("attempt", Integer, primary_key=True),
+    Column("run_id", Text, nullable=False, index=True),  # Progress outlives a forgotten run.
+    Column("complete", Boolean, nullable=False),
+    Column("rest", JSON(none_as_null=True)),
+    _count("rows"),
+    _count("bytes"),
+    _count("skipped_rows"),
+    _count("nulled_values"),
+    _count("zero_dates"),
+)
+
+# Written before their chunk commits. A reject counts only if a piece has its table, chunk and attempt.
+rejects = Table(
+    "rejects",
+    metadata,
+    _serial(),
+    _part_of("lineage_id", "lineages", nullable=False, index=True),
+    Column("table_number", Integer, nullable=False),
+    Column("chunk", Integer, nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("body", JSON, nullable=False),
+)
+
+notes = Table(
+    "notes",
+    metadata,
+    _serial(),
+    _part_of("lineage_id", "lineages", nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("body", JSON, nullable=False),
+    Index("ix_notes_once", "lineage_id", "digest", unique=True),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _part_of("config_id", "configs", nullable=False, index=True),
+    _part_of("lineage_id", "lineages", nullable=False, index=True),
+    Column("plan", JSON, nullable=False),
+    Column("resumed", Boolean, nullable=False, server_default=false()),  # It continues an earlier run.
+    Column("wanted", Text, nullable=False, server_default="run"),  # The one column that the gateway changes.
+    Column("status", Text, nullable=False, server_default="READY"),
+    Column("error", Text),
+    Column("step", Text),  # NULL between attempts.
+    Column("step_since", DateTime(timezone=True)),
+    Column("draining_since", DateTime(timezone=True)),
+    Column("outcome", Text),  # The status that follows the release step; NULL to try again.
+    _count("failures"),  # Those that count against the run's retries.
+    _count("setbacks"),  # All failures since the last progress; sets the back-off.
+    Column("not_before", DateTime(timezone=True)),
+    Column("elapsed_seconds", Float, nullable=False, server_default="0"),  # Up to `clock_since`.
+    Column("clock_since", DateTime(timezone=True), server_default=func.clock_timestamp()),  # NULL if halted.
+    _created(),
+    Index("ix_runs_active", "created", postgresql_where=text("status IN ('READY', 'RUNNING', 'PAUSED')")),
+)
+
+# The tasks of each run's present step. A task whose row is gone has lost its lease.
+tasks = Table(
+    "tasks",
+    metadata,
+    _serial(),
+    _part_of("run_id", "runs", nullable=False, index=True),
+    Column("lineage_id", Text, nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("step", Text, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("lanes", JSON, nullable=False),
+    Column("worker", Text),
+    Column("lease_until", DateTime(timezone=True)),
+    Column("drain", Boolean, nullable=False, server_default=false()),
+    Column("ended", DateTime(timezone=True)),
+    Column("error", Text),
+    Column("retry", Text),
+)
+
+# Every service process renews its row while it lives.
+services = Table(
+    "services",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("role", Text, nullable=False),
+    Column("alive_until", DateTime(timezone=True), nullable=False),
+)
+
+# Written with each change of a run's status, and deleted by the stats service once published.
+transitions = Table(
+    "transitions",
+    metadata,
+    _serial(),
+    _part_of("run_id", "runs", nullable=False),
+    Column("status", Text, nullable=False),
+    Column("error", Text),
+    _created(),
+)
+
+# The newest ReadingReport of each run.
+readings = Table(
+    "readings",
+    metadata,
+    _part_of("run_id", "runs", primary_key=True),
+    Column("attempt", Integer, nullable=False),
+    Column("rows", JSON, nullable=False),
+    _count("bytes"),
+)
+
+logs = Table(
+    "logs",
+    metadata,
+    _serial(),
+    _part_of("run_id", "runs", nullable=False),
+    Column("severity", Integer, nullable=False),
+    Column("body", JSON, nullable=False),
+    Index("ix_logs_run", "run_id", "id"),
+)

@@ -1,0 +1,26 @@
+"""Which service processes are alive, on Postgres's clock."""
+
+from datetime import timedelta
+
+from sqlalchemy import delete, func, select
+from sqlalchemy.dialects.postgresql import insert
+
+from headrace.store import Transaction
+from headrace.store.schema import services
+
+
+async def renew(tx: Transaction, service_id: str, role: str, seconds: float) -> None:
+    until = func.now() + timedelta(seconds=seconds)
+    row = insert(services).values(id=service_id, role=role, alive_until=until)
+    await tx.execute(row.on_conflict_do_update(index_elements=["id"], set_={"alive_until": until}))
+
+
+async def leave(tx: Transaction, service_id: str) -> None:
+    long_gone = services.c.alive_until < func.now() - timedelta(days=1)
+    await tx.execute(delete(services).where((services.c.id == service_id) | long_gone))
+
+
+async def alive(tx: Transaction) -> dict[str, int]:
+    """How many processes of each role live. A role that has only dead ones counts 0."""
+    living = func.count().filter(services.c.alive_until > func.now())
+    return dict((await tx.execute(select(services.c.role, living).group_by(services.c.role))).tuples().all())

@@ -1,0 +1,19 @@
+"""The lines of a run's report."""
+
+from typing import Literal, Self
+
+from headrace.tables.model import Model
+
+
+class Note(Model):
+    kind: Literal["left_out", "changed", "warning", "hint"]
+    table: str = ""
+    subject: str = ""
+    message: str
+
+    @classmethod
+    def left_out(cls, table: str, subject: str, why: str) -> Self:
+        """`subject` reads like "index ix_name", and `why` completes "… is left out: "."""
+        owner = f" of {table}" if table else ""
+        message = f"The {subject}{owner} is left out: {why}."
+        return cls(kind="left_out", table=table, subject=subject, message=message)

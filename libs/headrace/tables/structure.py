@@ -1,0 +1,136 @@
+"""Tables and their parts. Fields named `native` hold SQL of the table's own dialect, for same-engine copies."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from headrace.tables.expressions import Expression
+from headrace.tables.model import Model
+from headrace.tables.notes import Note
+from headrace.tables.types import Type
+
+
+class Sequence(Model):
+    """What numbers a column's new rows."""
+
+    next_value: int | None = None  # None if we may not read it.
+    increment: int = 1
+    # `serial` belongs to its column; `shared` stands alone, and has a Definition.
+    style: Literal["identity", "identity_always", "serial", "shared"] = "identity"
+    namespace: str = ""
+    name: str = ""
+    native_options: str = ""
+
+
+class Column(Model):
+    name: str
+    type: Type
+    native_type: str
+    nullable: bool = True
+    default: Expression | None = None
+    on_update: Expression | None = None
+    generated: Expression | None = None
+    stored: bool = True
+    sequence: Sequence | None = None
+    comment: str = ""
+    charset: str = ""
+    collation: str = ""
+    native_options: str = ""
+    zero_dates: bool = False  # May hold dates that are not on the calendar, such as 2019-07-00.
+    wire_type: str = ""  # The engine's own name for the form in which values are sent.
+
+
+class IndexPart(Model):
+    column: str | None  # None for an expression.
+    descending: bool = False
+    prefix: int | None = None
+
+
+class Index(Model):
+    name: str
+    parts: tuple[IndexPart, ...]
+    unique: bool = False
+    method: str = "btree"
+    partial: bool = False
+    constraint: bool = False
+    uses: tuple[str, ...] = ()  # Every column that it names, in expressions and conditions too.
+    native: str = ""
+    comment: str = ""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(part.column for part in self.parts if part.column is not None)
+
+
+class ForeignKey(Model):
+    name: str
+    columns: tuple[str, ...]
+    parent_namespace: str
+    parent: str
+    parent_columns: tuple[str, ...]
+    on_update: str = "NO ACTION"
+    on_delete: str = "NO ACTION"
+    native_options: str = ""
+    validated: bool = True
+
+
+class Check(Model):
+    name: str
+    condition: Expression
+    validated: bool = True
+    of_domain: bool = False  # Comes with the column's type wherever that type is copied.
+
+
+class Table(Model):
+    dialect: str
+    namespace: str  # PostgreSQL's schema, MySQL's database.
+    name: str
+    identity: str = ""  # Equal for the same table of the same server, however it was reached.
+    columns: tuple[Column, ...] = ()
+    primary_key: Index | None = None
+    indexes: tuple[Index, ...] = ()
+    foreign_keys: tuple[ForeignKey, ...] = ()
+    checks: tuple[Check, ...] = ()
+    comment: str = ""
+    partition_by: Expression | None = None
+    partitions: tuple["Table", ...] = ()  # Their rows belong to this table.
+    native_bound: str = ""  # Of a partition.
+    native_options: str = ""
+    is_view: bool = False
+    transactional: bool = True
+    triggers: tuple[str, ...] = ()
+    estimated_rows: int = 0
+    estimated_bytes: int = 0
+    notes: tuple[Note, ...] = ()  # What the table has and this model cannot hold.
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return self.primary_key.columns if self.primary_key else ()
+
+    def column(self, name: str) -> Column:
+        return next(column for column in self.columns if column.name == name)
+
+    def family(self) -> Iterator["Table"]:
+        """The table and its partitions, parents first."""
+        yield self
+        for partition in self.partitions:
+            yield from partition.family()
+
+
+class View(Model):
+    namespace: str
+    name: str
+    columns: tuple[Column, ...]
+    definition: str
+    materialized: bool = False
+
+
+class Definition(Model):
+    """A named thing that is no table, and that tables may need."""
+
+    kind: Literal["extension", "type", "domain", "sequence"]
+    namespace: str
+    name: str
+    native: str = ""  # What follows the name in its CREATE statement.
+    next_value: int | None = None
+    increment: int = 1
+    used: bool = True  # By a selected table.
