@@ -1,0 +1,106 @@
+"""Connections to users' servers. Their secrets are encrypted, and only `get` opens them."""
+
+import base64
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from cryptography.fernet import Fernet, InvalidToken
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from pydantic import SecretStr
+from sqlalchemy import Row, delete, insert, select, update
+
+from headrace.errors import Refused
+from headrace.messages.connections import Connection
+from headrace.settings import Settings
+from headrace.store import Transaction
+from headrace.store.ids import new_id
+from headrace.store.paging import Page, Paging, page
+from headrace.store.schema import connections
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A stored connection, with its secrets blank."""
+
+    id: str
+    created: datetime
+    connection: Connection
+
+
+async def get(tx: Transaction, connection_id: str, settings: Settings) -> Connection:
+    """The connection with its secrets."""
+    row = (await tx.execute(select(connections).where(connections.c.id == connection_id))).first()
+    if row is None:
+        raise Refused(f"There is no connection {connection_id}.", remedy="Choose one that exists.")
+    try:
+        secrets = json.loads(cipher(settings).decrypt(row.secrets))
+    except InvalidToken:
+        raise Refused(
+            f"The secrets of connection {row.name!r} were stored under another HEADRACE_ENCRYPTION_KEY.",
+            remedy="Give every service the earlier key, or save the connection again with its secrets.",
+        ) from None
+    blank = Connection.model_validate(row.body)
+    tls = blank.tls.but(client_key=SecretStr(secrets["client_key"]))
+    return blank.but(password=SecretStr(secrets["password"]), tls=tls)
+
+
+async def find(tx: Transaction, connection_id: str, *, lock: bool = False) -> Saved | None:
+    query = select(connections).where(connections.c.id == connection_id)
+    row = (await tx.execute(query.with_for_update() if lock else query)).first()
+    return _saved(row) if row else None
+
+
+async def search(tx: Transaction, paging: Paging) -> Page[Saved]:
+    return await page(tx, connections, paging, _saved)
+
+
+async def add(tx: Transaction, connection: Connection, settings: Settings) -> Saved:
+    row = insert(connections).values(id=new_id("conn"), **_columns(connection, settings))
+    return _saved((await tx.execute(row.returning(connections))).one())
+
+
+async def replace(tx: Transaction, connection_id: str, connection: Connection, settings: Settings) -> Saved:
+    row = update(connections).where(connections.c.id == connection_id).values(_columns(connection, settings))
+    return _saved((await tx.execute(row.returning(connections))).one())
+
+
+async def clone(tx: Transaction, original: Saved, name: str) -> Saved:
+    secrets = select(connections.c.secrets).where(connections.c.id == original.id).scalar_subquery()
+    body = _without_secrets(original.connection.but(name=name))
+    row = insert(connections).values(id=new_id("conn"), name=name, body=body, secrets=secrets)
+    return _saved((await tx.execute(row.returning(connections))).one())
+
+
+async def remove(tx: Transaction, connection_id: str) -> None:
+    await tx.execute(delete(connections).where(connections.c.id == connection_id))
+
+
+def cipher(settings: Settings) -> Fernet:
+    if settings.encryption_key is None:
+        raise Refused(
+            "HEADRACE_ENCRYPTION_KEY is not set, and connections' secrets are stored encrypted.",
+            remedy="Set it to one long random text in the gateway, the readers and the writers.",
+        )
+    derivation = HKDF(SHA256(), length=32, salt=None, info=b"headrace connection secrets")
+    key = derivation.derive(settings.encryption_key.get_secret_value().encode(errors="surrogateescape"))
+    return Fernet(base64.urlsafe_b64encode(key))
+
+
+def _columns(connection: Connection, settings: Settings) -> dict[str, Any]:
+    secrets = {
+        "password": connection.password.get_secret_value(),
+        "client_key": connection.tls.client_key.get_secret_value(),
+    }
+    sealed = cipher(settings).encrypt(json.dumps(secrets).encode())
+    return {"name": connection.name, "body": _without_secrets(connection), "secrets": sealed}
+
+
+def _without_secrets(connection: Connection) -> dict[str, Any]:
+    return connection.model_dump(mode="json", exclude={"password": True, "tls": {"client_key"}})
+
+
+def _saved(row: Row[Any]) -> Saved:
+    return Saved(row.id, row.created, Connection.model_validate(row.body))
