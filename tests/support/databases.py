@@ -188,6 +188,5 @@ class MySQLDatabase(Database):
         for connection_id in root.column(users, [self.name, self.user]):
             with suppress(pymysql.MySQLError):  # It may have left meanwhile.
                 root.execute("KILL %s", [connection_id])
-        root.execute(
-            f"SET foreign_key_checks = 0; DROP DATABASE IF EXISTS {self.name}; DROP USER IF EXISTS {self.user}"
-        )
+        root.execute(f"SET foreign_key_checks = 0; DROP DATABASE IF EXISTS {self.name}")
+        root.execute(f"DROP USER IF EXISTS {self.user}")

@@ -1,0 +1,106 @@
+"""The command's client for the HTTP API."""
+
+from typing import Any, Self
+
+import httpx
+
+from headrace_cli.errors import CommandError
+from headrace_cli.ports import LOOPBACK
+
+Json = dict[str, Any]
+
+_BASE_PATH = "/api/v1"
+
+
+class Unavailable(CommandError):
+    """The API cannot answer now, and may again soon."""
+
+
+class Refused(CommandError):
+    """The API turned a request down."""
+
+    def __init__(self, problem: str, *, remedy: str = "", status: int) -> None:
+        super().__init__(problem, remedy=remedy)
+        self.status = status
+
+
+class Api:
+    """One stack's API. `with` closes the connection."""
+
+    def __init__(self, url: str, key: str) -> None:
+        try:
+            address = httpx.URL(url.rstrip("/").removesuffix(_BASE_PATH) + _BASE_PATH)
+            self._http = httpx.Client(
+                base_url=address,
+                headers={"X-API-Key": key},
+                timeout=httpx.Timeout(120, connect=10),
+                # A proxy from the environment must not see the local stack's traffic.
+                trust_env=address.host != LOOPBACK,
+            )
+        except (httpx.InvalidURL, UnicodeError):
+            raise CommandError(
+                "The API's URL or key is malformed.", remedy="Check HEADRACE_URL and HEADRACE_API_KEY."
+            ) from None
+        if address.scheme not in ("http", "https"):
+            raise CommandError(
+                "HEADRACE_URL is not an HTTP URL.", remedy="Start it with http:// or https://."
+            )
+        self.url = str(address.copy_with(userinfo=b""))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._http.close()
+
+    def get(self, path: str, **params: str | int) -> Any:
+        """Return the JSON at a path."""
+        return self._send("GET", path, params=params)
+
+    def post(self, path: str, body: Json | None = None, **params: str | int) -> Any:
+        """Post, and return the answer's JSON if it has any."""
+        return self._send("POST", path, json=body, params=params)
+
+    def put(self, path: str, body: Json) -> Any:
+        """Replace the object at a path."""
+        return self._send("PUT", path, json=body)
+
+    def is_ready(self) -> bool:
+        """Tell whether every service is up."""
+        try:
+            self.get("/ready")
+            services = self.get("/services/status")["services"]
+        except Unavailable:
+            return False
+        return all(service["status"] == "passing" for service in services)
+
+    def _send(self, method: str, path: str, **request: Any) -> Any:
+        try:
+            response = self._http.request(method, path, **request)
+        except httpx.TransportError as error:
+            raise Unavailable(
+                f"Headrace does not answer at {self.url} ({error or type(error).__name__}).",
+                remedy="Check that it is running there.",
+            ) from error
+        try:
+            body = response.json() if response.content else None
+        except ValueError:
+            body = None
+        if response.is_success and (body is not None or response.status_code == httpx.codes.NO_CONTENT):
+            return body
+        raise self._failure(response.status_code, body if isinstance(body, dict) else {})
+
+    def _failure(self, status: int, body: Json) -> CommandError:
+        if status == httpx.codes.UNAUTHORIZED:
+            return Refused(
+                f"Headrace at {self.url} rejects the API key.",
+                remedy="Set HEADRACE_API_KEY to the key that it runs with.",
+                status=status,
+            )
+        if "error" in body:
+            problem, remedy = str(body["error"]), (body.get("details") or {}).get("hint", "")
+        else:
+            problem, remedy = f"{self.url} answered {status}, unlike Headrace's API.", "Check the URL."
+        if httpx.codes.is_server_error(status):
+            return Unavailable(problem, remedy=remedy)
+        return Refused(problem, remedy=remedy, status=status)

@@ -1,0 +1,83 @@
+"""Fixtures for whole stacks, each a real `headrace up` process."""
+
+from contextlib import ExitStack
+
+import httpx
+import pytest
+
+from headrace_cli.stack.background import BackgroundStack, isolated_environment
+
+_running = set()
+
+
+class Stack(BackgroundStack):
+    """A running stack. `http` has the API's base URL and key; `child` is the `headrace up` process."""
+
+    def __init__(self, folder, **env):
+        settings = {"HEADRACE_MAX_ACTIVE_STREAMS": "0"} | {name: str(value) for name, value in env.items()}
+        super().__init__(folder, isolated_environment() | settings)
+        self.dir = self.folder.path
+        self._output_before_test = 0
+
+    def __enter__(self):
+        address = super().__enter__().address
+        self.api_url, self.api_key, self.nats_url = address.api_url, address.api_key, address.nats_url
+        self.http = httpx.Client(
+            base_url=self.api_url, headers={"X-API-Key": self.api_key}, timeout=60, trust_env=False
+        )
+        _running.add(self)
+        return self
+
+    def __exit__(self, *_):
+        if self in _running:
+            _running.remove(self)
+            self.http.close()
+        super().__exit__()
+
+    def stop(self):
+        """Stop the stack before the test ends, so that another can start in its folder."""
+        self.__exit__()
+
+    @property
+    def pids(self):
+        """The current process of each part, by its name in `stack.json`."""
+        return self.address.pids
+
+    @property
+    def output(self):
+        """What the services have printed since this test began."""
+        return self.log.read_bytes()[self._output_before_test :].decode(errors="replace")
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory):
+    """The shared stack, with no limit on active streams. Tests that kill things use `new_stack`."""
+    with Stack(tmp_path_factory.mktemp("stack")) as shared:
+        yield shared
+
+
+@pytest.fixture
+def new_stack(tmp_path_factory):
+    """Call for a stack of the test's own: `new_stack(HEADRACE_X="1")`, or `new_stack(stopped.dir)`."""
+    with ExitStack() as cleanup:
+
+        def start(folder=None, **env):
+            return cleanup.enter_context(Stack(folder or tmp_path_factory.mktemp("stack"), **env))
+
+        yield start
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    for running in _running:
+        running._output_before_test = running.log.stat().st_size
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.failed:
+        report.sections += [
+            (f"Output of the stack in {each.dir}", each.output[-20_000:]) for each in _running
+        ]
+    return report
