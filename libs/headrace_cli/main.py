@@ -1,18 +1,36 @@
 """The `headrace` command line. Each command imports its own work, so `--help` and `serve` stay light."""
 
+import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from io import TextIOWrapper
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from headrace_cli.errors import CommandError
+from headrace_cli.copy.choices import Rule, SchemaPolicy, WriteMode
+from headrace_cli.errors import CommandError, ExitCode
 from headrace_cli.files import default_stack_folder
 from headrace_cli.interruption import interrupt_on_signals
 from headrace_cli.services import SERVICES, run_service
+from headrace_cli.text import printable, without_passwords
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            # A usage error repeats the misplaced argument, which may be a URL.
+            if hasattr(error, "message"):
+                error.message = without_passwords(error.message)
+            raise
+
+
+app = typer.Typer(cls=_Commands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 Folder = Annotated[
     Path | None,
@@ -38,6 +56,79 @@ def headrace(
 
 
 @app.command()
+def copy(
+    source_url: Annotated[
+        str, typer.Argument(help="postgresql://, mysql:// or mariadb://USER[:PASSWORD]@HOST[:PORT]/DATABASE")
+    ],
+    target_url: Annotated[str, typer.Argument(help="The same form. The database must exist.")],
+    tables: Annotated[
+        list[str] | None,
+        typer.Option("--table", "-t", help="A table to copy; repeatable.", show_default="all"),
+    ] = None,
+    source_schema: Annotated[
+        str | None, typer.Option(help="The PostgreSQL schema to read.", show_default="public")
+    ] = None,
+    target_schema: Annotated[
+        str | None, typer.Option(help="The PostgreSQL schema to write.", show_default="public")
+    ] = None,
+    write_mode: Annotated[
+        WriteMode | None,
+        typer.Option(metavar="MODE", help=f"For rows already in the target: {', '.join(WriteMode)}."),
+    ] = None,
+    schema_policy: Annotated[
+        SchemaPolicy | None,
+        typer.Option(metavar="POLICY", help=f"For tables already in the target: {', '.join(SchemaPolicy)}."),
+    ] = None,
+    on_bad_value: Annotated[
+        Rule, typer.Option(metavar="RULE", help="For a value the target cannot hold: fail, null or skip.")
+    ] = Rule.FAIL,
+    on_zero_date: Annotated[
+        Rule, typer.Option(metavar="RULE", help="For MySQL's 0000-00-00: fail, null or skip.")
+    ] = Rule.NULL,
+    structure_only: Annotated[
+        bool, typer.Option("--structure-only", help="Create the tables and copy no rows.")
+    ] = False,
+    restart: Annotated[
+        bool, typer.Option("--restart", help="Forget an interrupted copy instead of resuming it.")
+    ] = False,
+    folder: Folder = None,
+) -> None:
+    """Copy a database, or some of its tables. Run it again to resume after an interruption.
+
+    Passwords may come from HEADRACE_SOURCE_PASSWORD and HEADRACE_TARGET_PASSWORD, or a prompt.
+    """
+    from headrace_cli.copy import command
+    from headrace_cli.copy.request import CopyRequest
+    from headrace_cli.copy.urls import DatabaseUrl
+
+    with _attended():
+        source, target = DatabaseUrl.parse(source_url, "source"), DatabaseUrl.parse(target_url, "target")
+        request = CopyRequest(
+            source=source.with_password("source"),
+            target=target.with_password("target"),
+            tables=tuple(tables or ()),
+            source_schema=source_schema,
+            target_schema=target_schema,
+            write_mode=write_mode,
+            schema_policy=schema_policy,
+            on_bad_value=on_bad_value,
+            on_zero_date=on_zero_date,
+            structure_only=structure_only,
+            restart=restart,
+        )
+        sys.exit(command.copy(request, folder))
+
+
+@app.command()
+def demo(orders: Annotated[int, typer.Option(min=1, help="The size of the shop.")] = 50_000) -> None:
+    """Copy a generated shop from a real MySQL to a real PostgreSQL, and compare every value."""
+    from headrace_cli.demo import command
+
+    with _attended():
+        sys.exit(command.demo(orders))
+
+
+@app.command()
 def up(
     folder: Folder = None,
     port: Annotated[
@@ -49,8 +140,7 @@ def up(
     from headrace_cli.stack.folder import StackFolder
     from headrace_cli.stack.supervisor import run_stack
 
-    interrupt_on_signals()
-    with suppress(KeyboardInterrupt):
+    with _attended(), suppress(KeyboardInterrupt):
         run_stack(StackFolder(folder or default_stack_folder()), port)
 
 
@@ -60,10 +150,32 @@ def serve(service: Annotated[str, typer.Argument(help=f"One of {', '.join(SERVIC
     run_service(service)
 
 
+@contextmanager
+def _attended() -> Iterator[None]:
+    """Run a command that a person watches: any signal acts as Ctrl-C, and no fault shows a traceback."""
+    interrupt_on_signals()
+    try:
+        yield
+    except KeyboardInterrupt:
+        sys.exit(ExitCode.INTERRUPTED)
+    except CommandError:
+        raise
+    except Exception as error:
+        if os.environ.get("HEADRACE_LOG_LEVEL") == "debug":
+            raise
+        raise CommandError(
+            without_passwords(f"Unexpected {type(error).__name__}: {error}"),
+            remedy="Set HEADRACE_LOG_LEVEL=debug to see where it arose.",
+        ) from error
+
+
 def main() -> None:
     """Run the command line."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
         app(prog_name="headrace")
     except CommandError as error:
-        print(f"Error: {error.problem}\n{error.remedy}".strip(), file=sys.stderr)
+        message = f"Error: {error.problem}\n{error.remedy}".strip()
+        print(printable(message), file=sys.stderr)
         sys.exit(error.exit_code)

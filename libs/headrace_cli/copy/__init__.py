@@ -1,0 +1,1 @@
+"""`headrace copy`: one load, from two URLs to a summary, through the HTTP API alone."""

@@ -1,0 +1,23 @@
+"""The API's words for how to load, as the command line offers them."""
+
+from enum import StrEnum, auto
+
+
+class WriteMode(StrEnum):
+    FAIL_IF_NOT_EMPTY = auto()
+    APPEND = auto()
+    TRUNCATE_AND_LOAD = auto()
+    UPSERT = auto()
+
+
+class SchemaPolicy(StrEnum):
+    FAIL_IF_EXISTS = auto()
+    VALIDATE_EXISTING = auto()
+    CREATE_MISSING_ONLY = auto()
+    DROP_AND_RECREATE = auto()
+
+
+class Rule(StrEnum):
+    FAIL = auto()
+    NULL = auto()
+    SKIP = auto()

@@ -1,0 +1,89 @@
+"""What a copy says when its stream has ended, and the exit code that goes with it."""
+
+from collections.abc import Sequence
+
+from rich import box, filesize
+from rich.console import Console
+from rich.table import Table
+
+from headrace_cli.client import Api, Json
+from headrace_cli.copy.stats import Stats, TableStats
+from headrace_cli.errors import CommandError, ExitCode
+from headrace_cli.text import count, printable
+
+_REJECTS_SHOWN = 10
+_NOTE_HEADINGS = {"left_out": "Left out", "changed": "Changed", "warning": "Warnings", "hint": "Hints"}
+
+
+def summarize(api: Api, stats: Stats, seconds: float, console: Console) -> ExitCode:
+    """Print the outcome of an ended stream. Raises unless the stream finished."""
+    rows = sum(table.rows for table in stats.tables)
+    if stats.status != "FINISHED":
+        raise _unfinished(stats, rows)
+
+    _print_tables(stats.tables, console)
+    _print_notes(api.get(f"/streams/{stats.stream_id}/report")["notes"], console)
+    skipped = sum(table.skipped_rows for table in stats.tables)
+    nulled = sum(table.nulled_values for table in stats.tables)
+    zero_dates = sum(table.zero_dates for table in stats.tables)
+    if skipped:
+        _print_rejects(api, stats.stream_id, console)
+
+    size = filesize.decimal(sum(table.bytes for table in stats.tables))
+    took = f"; this run took {seconds:.1f} s" if stats.resumed else f" in {seconds:.1f} s"
+    console.print(f"\nCopied {count(rows, 'row')} ({size}) of {count(len(stats.tables), 'table')}{took}.")
+    if zero_dates:
+        console.print(f"{count(zero_dates, 'zero date')} became NULL.")
+    if skipped or nulled:
+        losses = [f"{count(skipped, 'row')} skipped"] if skipped else []
+        losses += [f"{count(nulled, 'value')} made NULL"] if nulled else []
+        console.print(f"Not everything arrived: {', '.join(losses)}.", style="yellow")
+        return ExitCode.INCOMPLETE
+    return ExitCode.OK
+
+
+def _unfinished(stats: Stats, rows: int) -> CommandError:
+    if stats.status == "FAILED":
+        kept = f"The target keeps {count(rows, 'row')}; run the command again to resume." if rows else ""
+        return CommandError(stats.error or "The stream failed.", remedy=kept)
+    return CommandError(
+        f"The copy was stopped after {count(rows, 'row')}.",
+        remedy="Run the same command again to resume it.",
+        exit_code=ExitCode.STOPPED,
+    )
+
+
+def _print_tables(tables: Sequence[TableStats], console: Console) -> None:
+    counts = {
+        "Skipped rows": [table.skipped_rows for table in tables],
+        "Made NULL": [table.nulled_values for table in tables],
+        "Zero dates": [table.zero_dates for table in tables],
+    }
+    counts = {heading: numbers for heading, numbers in counts.items() if any(numbers)}
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    grid.add_column("Table", overflow="fold")
+    for heading in ("Rows", "Size", *counts):
+        grid.add_column(heading, justify="right")
+    for index, table in enumerate(tables):
+        name = table.name if table.name == table.target else f"{table.name} -> {table.target}"
+        others = (f"{numbers[index]:,}" for numbers in counts.values())
+        grid.add_row(printable(name), f"{table.rows:,}", filesize.decimal(table.bytes), *others)
+    console.print()
+    console.print(grid)
+
+
+def _print_notes(notes: Sequence[Json], console: Console) -> None:
+    for kind, heading in _NOTE_HEADINGS.items():
+        if messages := [note["message"] for note in notes if note["kind"] == kind]:
+            console.print(f"\n{heading}", style="bold")
+            for message in messages:
+                console.print(f"  {printable(message)}", soft_wrap=True)
+
+
+def _print_rejects(api: Api, stream_id: str, console: Console) -> None:
+    path = f"/streams/{stream_id}/rejects"
+    console.print(f"\nSkipped rows (all of them: GET /api/v1{path})", style="bold", soft_wrap=True)
+    for reject in api.get(path, limit=_REJECTS_SHOWN)["items"][:_REJECTS_SHOWN]:
+        key = ", ".join(f"{column}={value}" for column, value in reject["key"].items())
+        place = ".".join(filter(None, (reject["table"], reject.get("column"))))
+        console.print(printable(f"  {place} ({key or 'no key'}): {reject['reason']}"), soft_wrap=True)
