@@ -23,7 +23,7 @@ from sqlalchemy import (
     text,
 )
 
-# A schema of our own, so that the store can share a database. Documents are `json`, since `jsonb` refuses NUL.
+# A schema of our own, so that the store can share a database. Documents are `json`: `jsonb` refuses NUL.
 metadata = MetaData(schema="headrace")
 
 
@@ -75,6 +75,7 @@ lineages = Table(
     Column("id", Text, primary_key=True),
     _part_of("config_id", "configs", nullable=False, index=True),
     Column("fingerprint", Text, nullable=False),  # Of what is read and where it goes.
+    Column("target", JSON(none_as_null=True)),  # The TargetPlan: where progress lies once the runs are gone.
     Column("closed", Boolean, nullable=False, server_default=false()),  # No later run continues it.
     Column("attempt", Integer, nullable=False, server_default="0"),
     Column("survey", JSON(none_as_null=True)),
@@ -214,7 +215,21 @@ logs = Table(
     metadata,
     _serial(),
     _part_of("run_id", "runs", nullable=False),
+    Column("key", Text, nullable=False),  # The same for an entry that is delivered or worked out again.
+    Column("logged", DateTime(timezone=True), nullable=False),
     Column("severity", Integer, nullable=False),
     Column("body", JSON, nullable=False),
-    Index("ix_logs_run", "run_id", "id"),
+    Column("published", Boolean, nullable=False, server_default=false()),
+    Index("ix_logs_once", "run_id", "key", unique=True),
+    Index("ix_logs_unpublished", "run_id", postgresql_where=text("NOT published")),
+)
+
+# What each run's newest public progress event said.
+progress_events = Table(
+    "progress_events",
+    metadata,
+    _part_of("run_id", "runs", primary_key=True),
+    Column("published", DateTime(timezone=True), nullable=False),
+    _count("source_bytes"),
+    _count("target_bytes"),
 )

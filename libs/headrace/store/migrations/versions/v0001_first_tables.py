@@ -63,6 +63,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("config_id", sa.Text(), nullable=False),
         sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("target", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("closed", sa.Boolean(), server_default=sa.text("false"), nullable=False),
         sa.Column("attempt", sa.Integer(), server_default="0", nullable=False),
         sa.Column("survey", sa.JSON(none_as_null=True), nullable=True),
@@ -194,13 +195,34 @@ def upgrade() -> None:
         "logs",
         sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
         sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("logged", sa.DateTime(timezone=True), nullable=False),
         sa.Column("severity", sa.Integer(), nullable=False),
         sa.Column("body", sa.JSON(), nullable=False),
+        sa.Column("published", sa.Boolean(), server_default=sa.text("false"), nullable=False),
         sa.ForeignKeyConstraint(["run_id"], ["headrace.runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
         schema="headrace",
     )
-    op.create_index("ix_logs_run", "logs", ["run_id", "id"], unique=False, schema="headrace")
+    op.create_index("ix_logs_once", "logs", ["run_id", "key"], unique=True, schema="headrace")
+    op.create_index(
+        "ix_logs_unpublished",
+        "logs",
+        ["run_id"],
+        unique=False,
+        schema="headrace",
+        postgresql_where=sa.text("NOT published"),
+    )
+    op.create_table(
+        "progress_events",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("published", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("source_bytes", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("target_bytes", sa.BigInteger(), server_default="0", nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["headrace.runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_id"),
+        schema="headrace",
+    )
     op.create_table(
         "readings",
         sa.Column("run_id", sa.Text(), nullable=False),

@@ -1,0 +1,51 @@
+"""The public events on `headrace.stats.<run>.*`. Within a version, fields are only ever added."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from headrace.messages.reports import Level
+from headrace.messages.runs import Status
+from headrace.messages.stats import Progress, Public, absent
+
+EVENTS_STREAM = "headrace-stats"
+NO_RUN = "service"  # Stands in the subject of a log entry that belongs to no run.
+
+
+def event_subject(run_id: str, kind: Literal["progress", "state", "log"]) -> str:
+    return f"headrace.stats.{run_id}.{kind}"
+
+
+class RunEvent(Public):
+    version: Literal[1] = 1
+    stream_id: str
+    config_id: str
+    timestamp: datetime
+
+
+class StateEvent(RunEvent):
+    status: Status
+    error: str | None = Field(None, exclude_if=absent)
+
+
+class ProgressEvent(Progress, RunEvent):
+    """Leaves out the tables, since thousands of them would not fit a message."""
+
+
+class LogEntry(Public):
+    """Its category may add fields."""
+
+    model_config = ConfigDict(extra="allow")
+
+    level: Level
+    timestamp: datetime
+    message: str
+    type: Literal["api", "source", "target"]
+    category: str = "general"
+    node_id: str | None = Field(None, exclude_if=absent)
+    stream_id: str | None = Field(None, exclude_if=absent)
+
+
+class LogEvent(LogEntry):
+    version: Literal[1] = 1

@@ -1,0 +1,44 @@
+"""Runs' log entries."""
+
+from collections.abc import Mapping
+from typing import get_args
+
+from sqlalchemy import select
+from sqlalchemy.dialects.postgresql import insert
+
+from headrace.messages.events import LogEntry
+from headrace.messages.reports import Level
+from headrace.store import Transaction
+from headrace.store.schema import logs, runs
+
+_SEVERITY = {level: number for number, level in enumerate(get_args(Level))}
+
+
+async def add(tx: Transaction, run_id: str, entries: Mapping[str, LogEntry]) -> None:
+    """Keep each entry under its key, unless the run has that key already or is forgotten."""
+    run = select(runs.c.id).where(runs.c.id == run_id).with_for_update(read=True, key_share=True)
+    if not entries or await tx.scalar(run) is None:
+        return
+    rows = [
+        {
+            "run_id": run_id,
+            "key": key,
+            "logged": entry.timestamp,
+            "severity": _SEVERITY[entry.level],
+            "body": entry.model_dump(mode="json"),
+        }
+        for key, entry in entries.items()
+    ]
+    await tx.execute(insert(logs).on_conflict_do_nothing(), rows)
+
+
+async def keys(tx: Transaction, run_id: str, prefix: str) -> set[str]:
+    found = select(logs.c.key).where(logs.c.run_id == run_id, logs.c.key.startswith(prefix))
+    return set(await tx.scalars(found))
+
+
+async def last(tx: Transaction, run_id: str, level: Level, limit: int) -> list[LogEntry]:
+    """The newest entries of at least that level, oldest first."""
+    bodies = select(logs.c.body).where(logs.c.run_id == run_id, logs.c.severity >= _SEVERITY[level])
+    newest = await tx.scalars(bodies.order_by(logs.c.logged.desc(), logs.c.id.desc()).limit(limit))
+    return [LogEntry.model_validate(body) for body in reversed(newest.all())]

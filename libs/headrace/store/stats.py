@@ -1,0 +1,182 @@
+"""A run's figures, added up from its pieces and its reader's newest report."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from sqlalchemy import ARRAY, BigInteger, ColumnElement, Row, Text, any_, func, literal, select
+from sqlalchemy.dialects.postgresql import insert
+
+from headrace.messages.reports import ReadingReport
+from headrace.messages.runs import Status, Step
+from headrace.messages.stats import Node, NodeStat, SnapshotCopy, Stats, TableStats
+from headrace.store import Transaction
+from headrace.store.schema import lineage_tables, lineages, pieces, progress_events, readings, runs
+
+Record = Row[*tuple[Any, ...]]
+
+NODE_IDS = {"source": "reader-1", "target": "writer-1"}
+
+_COUNTS = ("rows", "bytes", "skipped_rows", "nulled_values", "zero_dates")
+_TICKING = func.extract("epoch", func.clock_timestamp() - runs.c.clock_since)
+_RUNS = (
+    select(
+        *runs.c["id", "config_id", "lineage_id", "resumed", "status", "error", "step", "created"],
+        (runs.c.elapsed_seconds + func.coalesce(_TICKING, 0)).label("elapsed"),
+        runs.c.plan["reporting_interval"].as_integer().label("reporting_interval"),
+        runs.c.plan["structure_only"].as_boolean().label("structure_only"),
+        lineages.c.attempt,
+        readings.c.rows.label("rows_read"),
+        readings.c.bytes.label("bytes_read"),
+        *progress_events.c["source_bytes", "target_bytes"],
+    )
+    .join_from(runs, lineages, runs.c.lineage_id == lineages.c.id)
+    .outerjoin(
+        readings,
+        (readings.c.run_id == runs.c.id)
+        & (readings.c.attempt == lineages.c.attempt)
+        & (runs.c.status == Status.RUNNING),
+    )
+    .outerjoin(progress_events, progress_events.c.run_id == runs.c.id)
+    .order_by(runs.c.created.desc())
+)
+
+
+async def of_run(tx: Transaction, run_id: str) -> Stats | None:
+    found = await _with_progress(tx, (await tx.execute(_RUNS.where(runs.c.id == run_id))).all())
+    return found[0] if found else None
+
+
+async def of_runs(
+    tx: Transaction, *, config_id: str | None = None, limit: int | None = None, offset: int = 0
+) -> list[Stats]:
+    """Newest first."""
+    query = _RUNS if config_id is None else _RUNS.where(runs.c.config_id == config_id)
+    return await _with_progress(tx, (await tx.execute(query.limit(limit).offset(offset))).all())
+
+
+async def tables_written(tx: Transaction, run_id: str) -> set[int]:
+    """The numbers of the tables of which this run has committed a piece."""
+    return set(await tx.scalars(select(pieces.c.table_number).where(pieces.c.run_id == run_id).distinct()))
+
+
+async def save_reading(tx: Transaction, report: ReadingReport) -> None:
+    """Keep the report unless its run is forgotten, or a later one has overtaken it."""
+    values = select(
+        runs.c.id,
+        literal(report.attempt),
+        literal(report.rows, readings.c.rows.type),
+        literal(report.bytes, BigInteger),
+    )
+    row = insert(readings).from_select(
+        ["run_id", "attempt", "rows", "bytes"],
+        values.where(runs.c.id == report.run_id).with_for_update(read=True, key_share=True),
+    )
+    later = (readings.c.attempt < report.attempt) | (
+        (readings.c.attempt == report.attempt) & (readings.c.bytes <= report.bytes)
+    )
+    changes = {name: row.excluded[name] for name in ("attempt", "rows", "bytes")}
+    await tx.execute(row.on_conflict_do_update(index_elements=["run_id"], set_=changes, where=later))
+
+
+async def _with_progress(tx: Transaction, found: Sequence[Record]) -> list[Stats]:
+    # Read after the runs, so that an ended run is never shown without its last pieces.
+    def theirs(column: ColumnElement[str]) -> ColumnElement[bool]:
+        return column == any_(literal(list({run.lineage_id for run in found}), ARRAY(Text)))
+
+    groups = pieces.c["lineage_id", "table_number", "run_id", "attempt"]
+    totals = select(
+        *groups,
+        func.count().filter(pieces.c.complete).label("chunks"),
+        *(func.sum(pieces.c[name]).cast(BigInteger).label(name) for name in _COUNTS),
+    )
+    done, tables = defaultdict(list), defaultdict(list)
+    for total in await tx.execute(totals.where(theirs(pieces.c.lineage_id)).group_by(*groups)):
+        done[total.lineage_id].append(total)
+    listed = select(lineage_tables).where(theirs(lineage_tables.c.lineage_id))
+    for table in await tx.execute(listed.order_by(lineage_tables.c.table_number)):
+        tables[table.lineage_id].append(table)
+    return [_stats(run, tables[run.lineage_id], done[run.lineage_id]) for run in found]
+
+
+def _stats(run: Record, tables: list[Record], done: list[Record]) -> Stats:
+    own = [total for total in done if total.run_id == run.id]
+    current = [total for total in own if total.attempt == run.attempt]
+    # A report may be older than the newest commit, and then nothing is known to be on its way.
+    ahead = defaultdict(int, {int(number): rows for number, rows in (run.rows_read or {}).items()})
+    for total in current:
+        ahead[total.table_number] = max(0, ahead[total.table_number] - total.rows - total.skipped_rows)
+    bytes_ahead = max(0, (run.bytes_read or 0) - _sum(current, "bytes"))
+
+    by_table = defaultdict(list)
+    for total in done:
+        by_table[total.table_number].append(total)
+    figures = [_table(table, by_table[table.table_number], ahead[table.table_number]) for table in tables]
+
+    rows, skipped, size = _sum(own, "rows"), _sum(own, "skipped_rows"), _sum(own, "bytes")
+    source = _node(run, "source", rows + skipped + sum(ahead.values()), 0, size + bytes_ahead)
+    return Stats(
+        config_id=run.config_id,
+        stream_id=run.id,
+        status=run.status,
+        phase=run.step,
+        resumed=run.resumed,
+        error=run.error if run.status == Status.FAILED else None,
+        nodes=(source, _node(run, "target", rows, skipped, size)),
+        snapshot_copy=_snapshot_copy(run, [f for f, t in zip(figures, tables, strict=True) if t.chunked]),
+        tables=tuple(figures),
+    )
+
+
+def _table(table: Record, done: list[Record], rows_ahead: int) -> TableStats:
+    counts = {name: _sum(done, name) for name in _COUNTS}
+    return TableStats(
+        name=table.label,
+        target=table.target,
+        rows_read=counts["rows"] + counts["skipped_rows"] + rows_ahead,
+        estimated_rows=table.estimated_rows,
+        chunks_planned=table.chunks,
+        chunks_completed=_sum(done, "chunks"),
+        **counts,
+    )
+
+
+def _node(run: Record, end: Literal["source", "target"], rows: int, skipped: int, size: int) -> Node:
+    elapsed = float(run.elapsed)
+    stat = NodeStat(
+        counter=rows,
+        failed_counter=skipped,
+        sum_data_size=size,
+        prev_data_size=getattr(run, f"{end}_bytes") or 0,
+        avg_rate=round(size / elapsed) if elapsed > 0 else 0,
+        start=run.created,
+        duration=round(elapsed * 1e9),
+        reporting_interval=run.reporting_interval,
+        status=run.status,
+    )
+    return Node(id=NODE_IDS[end], type=end, stat=stat)
+
+
+def _snapshot_copy(run: Record, tables: list[TableStats]) -> SnapshotCopy | None:
+    if not tables or run.structure_only:
+        return None
+    status: Literal["pending", "copying", "completed", "failed"]
+    if all(table.complete for table in tables):
+        status = "completed"
+    elif run.status == Status.FAILED:
+        status = "failed"
+    elif run.step == Step.COPY or any(table.chunks_completed or table.rows for table in tables):
+        status = "copying"
+    else:
+        status = "pending"
+    return SnapshotCopy(
+        status=status,
+        tables_planned=len(tables),
+        tables_completed=sum(table.complete for table in tables),
+        chunks_planned=sum(table.chunks_planned for table in tables),
+        chunks_completed=sum(table.chunks_completed for table in tables),
+    )
+
+
+def _sum(totals: list[Record], name: str) -> int:
+    return sum(getattr(total, name) for total in totals)

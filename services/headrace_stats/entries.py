@@ -1,0 +1,74 @@
+"""The wording of log entries."""
+
+from datetime import datetime
+
+from headrace.messages.events import LogEntry, StateEvent
+from headrace.messages.reports import LogReport
+from headrace.messages.runs import Status
+from headrace.messages.stats import Stats, TableStats, size_text
+from headrace.store.stats import NODE_IDS
+
+# A server's error may quote a whole value, and an event has to fit one NATS message.
+_LONGEST = 20_000
+
+_NEWS = {
+    Status.READY: "The stream is accepted.",
+    Status.RUNNING: "The stream is running.",
+    Status.PAUSED: "The stream is paused.",
+    Status.FINISHED: "The stream has finished.",
+    Status.STOPPED: "The stream is stopped.",
+    Status.FAILED: "The stream has failed.",
+    Status.TIME_LIMIT_REACHED: "The stream has reached its time limit.",
+    Status.EVENT_LIMIT_REACHED: "The stream has reached its row limit.",
+}
+
+
+def shorten(text: str) -> str:
+    """Cut out the middle, since the cause comes first and the remedy last."""
+    return text if len(text) <= _LONGEST else f"{text[: _LONGEST // 2]} … {text[-_LONGEST // 2 :]}"
+
+
+def of_report(report: LogReport) -> LogEntry:
+    return LogEntry.model_validate(
+        report.extra
+        | report.model_dump(include={"level", "timestamp", "type", "category"})
+        | {"message": shorten(report.message), "nodeId": NODE_IDS.get(report.type), "streamId": report.run_id}
+    )
+
+
+def of_state(state: StateEvent) -> LogEntry:
+    return LogEntry(
+        level="error" if state.status == Status.FAILED else "info",
+        timestamp=state.timestamp,
+        message=shorten(f"{_NEWS[state.status]} {state.error or ''}".strip()),
+        type="api",
+        category="error" if state.status == Status.FAILED else "general",
+        stream_id=state.stream_id,
+    )
+
+
+def of_table(stats: Stats, table: TableStats, timestamp: datetime) -> LogEntry:
+    return _stat(stats, table.name, table.rows, table.bytes, Status.FINISHED, timestamp)
+
+
+def of_total(stats: Stats, timestamp: datetime) -> LogEntry:
+    return _stat(stats, "", stats.target.counter, stats.target.sum_data_size, stats.status, timestamp)
+
+
+def _stat(stats: Stats, table: str, rows: int, size: int, status: Status, timestamp: datetime) -> LogEntry:
+    elapsed = stats.target.duration / 1e9
+    return LogEntry(
+        level="info",
+        timestamp=timestamp,
+        message=f"{table or 'In total'}: {rows:,} {'row' if rows == 1 else 'rows'}, {size_text(size)}.",
+        type="target",
+        category="stat",
+        node_id=NODE_IDS["target"],
+        stream_id=stats.stream_id,
+        table=table,
+        events=rows,
+        size=size_text(size),
+        rate=f"{size_text(size / elapsed if elapsed > 0 else 0)}/s",
+        elapsed=round(elapsed, 3),
+        status=status,
+    )
