@@ -1,0 +1,54 @@
+"""The way into every route: the API key first, and only then the body."""
+
+import hmac
+import os
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from fastapi import APIRouter, Request, Response, Security
+from fastapi.routing import APIRoute
+from fastapi.security import APIKeyHeader, HTTPBearer
+
+from headrace.errors import Refused
+from headrace.settings import Settings
+from headrace_gateway import screening
+from headrace_gateway.context import context_of
+from headrace_gateway.errors import Unauthorized
+
+_HEADER = APIKeyHeader(name="X-API-Key", auto_error=False)
+_BEARER = HTTPBearer(auto_error=False)
+
+
+def api_key(settings: Settings) -> bytes:
+    if settings.api_key is None:
+        raise Refused("HEADRACE_API_KEY is not set.", remedy="Set it to a long random text.")
+    return os.fsencode(settings.api_key.get_secret_value())
+
+
+def guarded_router(tag: str) -> APIRouter:
+    """A router whose routes need the key."""
+    # These only tell OpenAPI: FastAPI would read the whole body before it ran them.
+    schemes = [Security(_HEADER), Security(_BEARER)]
+    return APIRouter(tags=[tag], route_class=_GuardedRoute, dependencies=schemes)
+
+
+class _GuardedRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            await _authenticate(request)
+            return await handle(await screening.screened(request, takes_json=self.body_field is not None))
+
+        return guarded
+
+
+async def _authenticate(request: Request) -> None:
+    key = api_key((await context_of(request)).settings)
+    bearer = await _BEARER(request)
+    offered = [text for text in (await _HEADER(request), bearer.credentials if bearer else None) if text]
+    if not any(hmac.compare_digest(text.encode("latin-1"), key) for text in offered):
+        raise Unauthorized(
+            "The API key is wrong." if offered else "The API key is missing.",
+            remedy="Send the gateway's HEADRACE_API_KEY in the X-API-Key header, or as a bearer token.",
+        )

@@ -1,0 +1,51 @@
+"""The gateway's few visits to users' servers."""
+
+import asyncio
+import logging
+from contextlib import AbstractAsyncContextManager
+
+from headrace.connectors import connectors
+from headrace.connectors.contract import Browser, Connector, Tag
+from headrace.errors import HeadraceError, Refused
+from headrace.messages.connections import Connection
+from headrace.store import connections
+from headrace.store.runs import Abandoned
+from headrace_gateway.context import Context
+
+log = logging.getLogger(__name__)
+
+_FORGET_SECONDS = 3
+
+
+def connector_named(spelling: str) -> Connector | None:
+    return next((c for c in connectors().values() if spelling.lower() in (c.name, *c.aliases)), None)
+
+
+def connector_of(connection: Connection) -> Connector:
+    if connector := connector_named(connection.connector):
+        return connector
+    raise Refused(
+        f"Connection {connection.name!r} needs the connector {connection.connector}, which is not installed.",
+        remedy="Install it beside every service.",
+    )
+
+
+def browse(connection: Connection, database: str = "") -> AbstractAsyncContextManager[Browser]:
+    return connector_of(connection).browser(connection, database)
+
+
+async def forget_progress(context: Context, abandoned: Abandoned | None) -> None:
+    """Tidy the target if it answers soon. What stays there is never read again."""
+    if abandoned is None:
+        return
+    tag = Tag(abandoned.lineage_id, abandoned.attempt + 1)
+    try:
+        async with context.store.transaction() as tx:
+            connection = await connections.get(tx, abandoned.target.connection_id, context.settings)
+        async with (
+            asyncio.timeout(_FORGET_SECONDS),
+            connector_of(connection).target(connection, abandoned.target, tag) as target,
+        ):
+            await target.forget()
+    except (HeadraceError, TimeoutError) as error:
+        log.info("The progress of %s stays in its target. %s", abandoned.lineage_id, error)

@@ -1,0 +1,112 @@
+"""The error envelope, and the answer that each kind of failure gets."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from headrace.errors import HeadraceError, Refused
+
+_KINDS = {
+    400: ("validation", "VALIDATION_FAILED"),
+    401: ("authentication", "UNAUTHORIZED"),
+    404: ("not_found", "NOT_FOUND"),
+    405: ("validation", "METHOD_NOT_ALLOWED"),
+    409: ("conflict", "CONFLICT"),
+    500: ("internal", "INTERNAL_ERROR"),
+    503: ("connection", "CONNECTION_FAILED"),
+}
+_REASONS = {
+    "missing": "This is required",
+    "model_type": "Input should be a JSON object",
+    "model_attributes_type": "Input should be a JSON object",
+}
+
+
+class Details(BaseModel):
+    field: str | None = None
+    reason: str
+    hint: str | None = None
+
+
+class Envelope(BaseModel):
+    error: str
+    type: str
+    code: str
+    details: Details | None = None
+
+
+# Naming the whole range also keeps FastAPI from promising a 422.
+DOCUMENTED: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Envelope, "description": "The request has to change."},
+    "5XX": {"model": Envelope, "description": "A server cannot be reached, or Headrace is at fault."},
+}
+
+
+class Invalid(Refused):
+    """`field` is a path such as `source.connections[0].alias`."""
+
+    def __init__(self, field: str, problem: str, *, remedy: str = "") -> None:
+        super().__init__(problem, remedy=remedy)
+        self.field = field
+
+
+class Unauthorized(Refused):
+    pass
+
+
+class NotFound(Refused):
+    pass
+
+
+class Conflict(Refused):
+    pass
+
+
+_STATUSES = {Unauthorized: 401, NotFound: 404, Conflict: 409, Refused: 400, HeadraceError: 503}
+
+
+def answer(status: int, error: HeadraceError, **more: str) -> JSONResponse:
+    kind, code = _KINDS[status]
+    field = error.field if isinstance(error, Invalid) else None
+    details = Details(field=field, reason=error.problem, hint=error.remedy or None)
+    # A path says where the fault is; the other names only classify it.
+    text = f"{field}: {error}" if field and field != "stream_state" else str(error)
+    envelope = Envelope(error=text, type=kind, code=code, details=details).model_dump(exclude_none=True)
+    return JSONResponse(more | envelope, status, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(HeadraceError)
+    async def known(request: Request, error: HeadraceError) -> JSONResponse:
+        return answer(next(status for kind, status in _STATUSES.items() if isinstance(error, kind)), error)
+
+    @app.exception_handler(RequestValidationError)
+    async def misshapen(request: Request, error: RequestValidationError) -> JSONResponse:
+        return answer(400, _invalid(error.errors()[0]))
+
+    @app.exception_handler(HTTPException)
+    async def unrouted(request: Request, error: HTTPException) -> JSONResponse:
+        if error.status_code not in (404, 405):
+            return answer(400, Invalid("body", f"{error.detail}."))
+        problem = f"There is no route {request.method} {request.scope['path']}."
+        return answer(error.status_code, Refused(problem, remedy="/api/v1/openapi.json lists the routes."))
+
+    @app.exception_handler(Exception)
+    async def unexpected(request: Request, error: Exception) -> JSONResponse:
+        remedy = "The gateway's log has the details; please report them."
+        return answer(500, HeadraceError("Headrace met a fault of its own.", remedy=remedy))
+
+
+def _invalid(fault: Mapping[str, Any]) -> Invalid:
+    # The fault's `input` may hold a password, so only its place and message are used.
+    reason = _REASONS.get(fault["type"], fault["msg"].removeprefix("Value error, "))
+    return Invalid(_path(fault["loc"][1:]) or "body", f"{reason.rstrip('.')}.")
+
+
+def _path(steps: Sequence[str | int]) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")

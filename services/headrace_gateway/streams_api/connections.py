@@ -1,0 +1,110 @@
+"""Routes that keep and test connections."""
+
+from typing import Any, Literal
+
+from fastapi import Response
+
+from headrace.errors import HeadraceError
+from headrace.messages.connections import Connection
+from headrace.store import Transaction, configs, connections, runs
+from headrace_gateway import errors
+from headrace_gateway.access import guarded_router
+from headrace_gateway.context import Gateway
+from headrace_gateway.databases import browse
+from headrace_gateway.streams_api import lookups
+from headrace_gateway.streams_api.connection_shapes import ConnectionAnswer, ConnectionBody, UnsavedConnection
+from headrace_gateway.streams_api.planning import address
+from headrace_gateway.streams_api.shapes import Confirmation, Listing, Paged, Pong, require_confirmation
+
+router = guarded_router("Connections")
+
+
+class FailedPing(errors.Envelope):
+    ping: Literal["failed"]
+
+
+_PING_FAILS: dict[int | str, dict[str, Any]] = {503: {"model": FailedPing}}
+
+
+@router.get("/connections")
+async def list_connections(gateway: Gateway, paging: Paged) -> Listing[ConnectionAnswer]:
+    async with gateway.store.transaction() as tx:
+        page = await connections.search(tx, paging)
+    items = [ConnectionAnswer.of(saved) for saved in page.items]
+    return Listing(items=items, total=page.total, filtered=page.filtered)
+
+
+@router.post("/connections")
+async def create_connection(gateway: Gateway, body: ConnectionBody) -> ConnectionAnswer:
+    """Saves it without trying it."""
+    async with gateway.store.transaction() as tx:
+        return ConnectionAnswer.of(await connections.add(tx, body.connection(), gateway.settings))
+
+
+@router.post("/connections/test", response_model=Pong, responses=_PING_FAILS)
+async def test_connection(body: UnsavedConnection) -> Pong | Response:
+    """Logs in, and saves nothing."""
+    return await _ping(body.connection())
+
+
+@router.post("/connections/{connection_id}/ping", response_model=Pong, responses=_PING_FAILS)
+async def ping_connection(gateway: Gateway, connection_id: str) -> Pong | Response:
+    return await _ping(await lookups.login(gateway, connection_id))
+
+
+@router.get("/connections/{connection_id}")
+async def get_connection(gateway: Gateway, connection_id: str) -> ConnectionAnswer:
+    async with gateway.store.transaction() as tx:
+        return ConnectionAnswer.of(await lookups.connection(tx, connection_id))
+
+
+@router.put("/connections/{connection_id}")
+async def update_connection(gateway: Gateway, connection_id: str, body: ConnectionBody) -> ConnectionAnswer:
+    """A secret that the body omits is kept, unless the host changes."""
+    server = body.server()
+    async with gateway.store.transaction() as tx:
+        before = (await lookups.connection(tx, connection_id, lock=True)).connection
+        # Otherwise anyone with the API key could have a stored password sent to a server of their own.
+        keeps_secrets = server.host == before.host and (server.password is None or body.omits_key)
+        earlier = await connections.get(tx, connection_id, gateway.settings) if keeps_secrets else None
+        after = body.connection(earlier)
+        if address(after) != address(before):
+            await _refuse_under_a_stream(tx, connection_id)
+        return ConnectionAnswer.of(await connections.replace(tx, connection_id, after, gateway.settings))
+
+
+@router.put("/connections/{connection_id}/clone")
+async def clone_connection(gateway: Gateway, connection_id: str) -> ConnectionAnswer:
+    async with gateway.store.transaction() as tx:
+        original = await lookups.connection(tx, connection_id, lock=True)
+        return ConnectionAnswer.of(await connections.clone(tx, original, f"{original.connection.name}_copy"))
+
+
+@router.delete("/connections/{connection_id}", status_code=204)
+async def delete_connection(gateway: Gateway, connection_id: str, confirmation: Confirmation = "") -> None:
+    async with gateway.store.transaction() as tx:
+        await lookups.connection(tx, connection_id, lock=True)
+        require_confirmation(confirmation)
+        if users := await configs.using(tx, connection_id):
+            more = f" and {len(users) - 1} more" if len(users) > 1 else ""
+            raise errors.Conflict(
+                f"The connection is used by configuration {users[0].body['name']!r} ({users[0].id}){more}.",
+                remedy="Change or delete what uses it first.",
+            )
+        await connections.remove(tx, connection_id)
+
+
+async def _ping(connection: Connection) -> Pong | Response:
+    try:
+        async with browse(connection):
+            return Pong()
+    except HeadraceError as error:
+        return errors.answer(503, error, ping="failed")
+
+
+async def _refuse_under_a_stream(tx: Transaction, connection_id: str) -> None:
+    # Its next attempt would carry on with another server's rows.
+    users = {config.id for config in await configs.using(tx, connection_id)}
+    for active in await runs.active(tx):
+        if active.config_id in users:
+            raise lookups.still_active(active)
