@@ -1,0 +1,1 @@
+"""Headrace against its peers, on real servers. Run with `./dev bench`."""

@@ -1,0 +1,21 @@
+"""The benchmarks' command line: one command for each workload."""
+
+import sys
+
+import typer
+
+from benchmarks.load import load
+from headrace_cli.errors import CommandError
+from headrace_cli.interruption import interrupt_on_signals
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.callback(help="Measure Headrace against its peers. Needs Linux and an otherwise idle machine.")(
+    interrupt_on_signals
+)
+app.command()(load)
+
+if __name__ == "__main__":
+    try:
+        app(prog_name="./dev bench")
+    except CommandError as error:
+        sys.exit(f"Error: {error}")

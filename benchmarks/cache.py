@@ -1,0 +1,41 @@
+"""What benchmarks keep between runs, outside the repository: the peers and the generated data."""
+
+import fcntl
+import subprocess
+import sys
+import venv
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from headrace_cli.errors import CommandError
+from headrace_cli.files import cache_folder
+
+FOLDER = cache_folder() / "benchmarks"
+
+_PEERS = Path(__file__).with_name("peers.txt")
+
+
+@contextmanager
+def claimed() -> Iterator[None]:
+    """Hold the folder, whose servers two benchmarks cannot share."""
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    with (FOLDER / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise CommandError("Another benchmark is running.", remedy="Wait for it to end.") from None
+        yield
+
+
+def peer_program(name: str) -> Path:
+    """Return a program of the peers' environment, which is made on first use."""
+    folder = FOLDER / "peers"
+    installed = folder / "installed.txt"
+    if not installed.exists() or installed.read_text() != _PEERS.read_text():
+        print(f"Installing the peers into {folder}", file=sys.stderr)
+        venv.create(folder, clear=True, with_pip=True, symlinks=True)
+        pip = [str(folder / "bin/pip"), "install", "--quiet", "--disable-pip-version-check"]
+        subprocess.run([*pip, "--requirement", _PEERS], check=True)
+        installed.write_text(_PEERS.read_text())
+    return folder / "bin" / name

@@ -1,0 +1,48 @@
+"""Headrace's side of a benchmark: a stack that is already up, driven through its API."""
+
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from headrace_cli.client import Api
+from headrace_cli.copy.stats import Stats
+from headrace_cli.errors import CommandError
+from headrace_cli.stack.background import BackgroundStack
+
+# The polls take CPU from the run, and the wait for the last one counts against us.
+_POLL_SECONDS = 0.1
+_OTHER_STACKS_SETTINGS = ("HEADRACE_DATABASE_URL", "HEADRACE_NATS_URL")
+
+
+@dataclass(frozen=True)
+class Headrace:
+    """A running stack."""
+
+    api: Api
+    pids: dict[str, int]
+
+    def run_to_end(self, config_id: str) -> None:
+        """Start a configuration and wait until its stream has finished."""
+        path = f"/streams/{self.api.post(f'/stream-configs/{config_id}/start')['id']}/stats"
+        while (stats := Stats.model_validate(self.api.get(path))).active:
+            time.sleep(_POLL_SECONDS)
+        if stats.status != "FINISHED":
+            raise CommandError(f"Headrace's stream ended as {stats.status}.", remedy=stats.error or "")
+
+
+@contextmanager
+def running() -> Iterator[Headrace]:
+    """Run a new stack. Tuning settings such as HEADRACE_LANES reach it."""
+    env = {name: value for name, value in os.environ.items() if name not in _OTHER_STACKS_SETTINGS}
+    with (
+        tempfile.TemporaryDirectory(prefix="headrace-bench-") as folder,
+        BackgroundStack(Path(folder), env) as stack,
+        Api(stack.address.api_url, stack.address.api_key) as api,
+    ):
+        pids = dict(stack.address.pids)
+        pids["store"] = pids.pop("postgres")
+        yield Headrace(api, pids)

@@ -1,0 +1,62 @@
+"""Runs a peer in a process of its own, with its start-up off the clock."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks import cache
+from benchmarks.method import PeerFailed
+from headrace_cli.text import without_passwords
+
+
+@dataclass(frozen=True)
+class Peer:
+    """A process that has started and waits for the word."""
+
+    pid: int
+    work: Callable[[], None]
+
+
+def python_peer(setup: str, work: str, env: Mapping[str, str]) -> AbstractContextManager[Peer]:
+    """Start the peers' Python on `setup`, ready to run `work`. Secrets go in `env`."""
+    script = f"import sys\n{setup}\nprint('ready')\ninput()\n{work}\nprint('done')\nsys.stdin.read()"
+    return _peer([cache.peer_program("python"), "-u", "-c", script], env)
+
+
+def shell_peer(work: str, env: Mapping[str, str]) -> AbstractContextManager[Peer]:
+    """Start a shell that is ready to run `work`. Secrets go in `env`."""
+    script = f"set -e -o pipefail; echo ready; read; {work}; echo done; read || true"
+    return _peer(["bash", "-c", script], env)
+
+
+@contextmanager
+def _peer(command: Sequence[str | Path], env: Mapping[str, str]) -> Iterator[Peer]:
+    # The process stays after its work, until its input closes, so that the meter can read it.
+    with (
+        tempfile.TemporaryFile("w+") as errors,
+        subprocess.Popen(
+            command,
+            env={"PATH": os.defpath, "DO_NOT_TRACK": "1", **env},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            text=True,
+        ) as process,
+    ):
+
+        def wait_for(word: str) -> None:
+            assert process.stdout
+            if f"{word}\n" not in process.stdout:
+                errors.seek(0)
+                raise PeerFailed(without_passwords(errors.read().strip().rpartition("\n")[2]))
+
+        def work() -> None:
+            print(file=process.stdin, flush=True)
+            wait_for("done")
+
+        wait_for("ready")
+        yield Peer(process.pid, work)
