@@ -39,4 +39,6 @@ def hand_over(path: Path) -> None:
 
 def can_reach(path: Path) -> bool:
     """Tell whether the servers' user may pass every folder on the way to a path."""
-    return not _other_user() or subprocess.run(["test", "-e", path], **process_options()).returncode == 0
+    if not _other_user():
+        return True
+    return subprocess.run(["test", "-e", path], env={"PATH": os.defpath}, **process_options()).returncode == 0

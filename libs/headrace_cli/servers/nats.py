@@ -45,7 +45,7 @@ class NatsServer(Server):
 
     def _is_ready(self) -> bool:
         try:
-            with socket.create_connection((self.host, self.port), timeout=5) as connection:
+            with socket.create_connection((self.host, self.port), timeout=1) as connection:
                 return connection.recv(4) == b"INFO"
         except OSError:
             return False
