@@ -26,7 +26,8 @@ async def waiting_runs(tx: Transaction) -> dict[str, bool]:
     due = select(runs.c.id, literal(True)).where(runs.c.status == Status.RUNNING, ~recent)
     changed = select(transitions.c.run_id, literal(False))
     logged = select(logs.c.run_id, literal(False)).where(~logs.c.published)
-    return dict(sorted((await tx.execute(due.union(changed, logged))).tuples()))
+    found = (await tx.execute(due.union(changed, logged))).all()
+    return {run_id: (run_id, True) in found for run_id, _ in found}
 
 
 async def claim(tx: Transaction, run_id: str) -> bool:
