@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from headrace.errors import HeadraceError, Refused
@@ -30,7 +30,7 @@ _REASONS = {
 class Details(BaseModel):
     field: str | None = None
     reason: str
-    hint: str | None = None
+    hint: str | None = Field(None, description="The remedy, where `error` does not end with it.")
 
 
 class Envelope(BaseModel):
@@ -73,9 +73,11 @@ _STATUSES = {Unauthorized: 401, NotFound: 404, Conflict: 409, Refused: 400, Head
 def answer(status: int, error: HeadraceError, **more: str) -> JSONResponse:
     kind, code = _KINDS[status]
     field = error.field if isinstance(error, Invalid) else None
-    details = Details(field=field, reason=error.problem, hint=error.remedy or None)
-    # A path says where the fault is; the other names only classify it.
-    text = f"{field}: {error}" if field and field != "stream_state" else str(error)
+    details = Details(field=field, reason=error.problem)
+    text = f"{field}: {error}" if field else str(error)
+    if field == "stream_state":
+        # Clients match these words, so the remedy stands apart.
+        text, details.hint = error.problem, error.remedy
     envelope = Envelope(error=text, type=kind, code=code, details=details).model_dump(exclude_none=True)
     return JSONResponse(more | envelope, status, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
 

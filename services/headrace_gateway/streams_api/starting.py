@@ -9,7 +9,6 @@ from headrace_gateway.streams_api import lookups
 from headrace_gateway.streams_api.config_shapes import ConfigBody
 from headrace_gateway.streams_api.planning import compile_config
 
-# Clients match these words.
 _BUSY = "Cannot start new stream: found active streams that need attention"
 
 
