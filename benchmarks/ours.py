@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from headrace.messages.runs import ACTIVE, Status
+from headrace.messages.stats import Stats
 from headrace_cli.client import Api
-from headrace_cli.copy.stats import Stats
 from headrace_cli.errors import CommandError
 from headrace_cli.stack.background import BackgroundStack
 
@@ -28,9 +29,9 @@ class Headrace:
     def run_to_end(self, config_id: str) -> None:
         """Start a configuration and wait until its stream has finished."""
         path = f"/streams/{self.api.post(f'/stream-configs/{config_id}/start')['id']}/stats"
-        while (stats := Stats.model_validate(self.api.get(path))).active:
+        while (stats := Stats.model_validate(self.api.get(path))).status in ACTIVE:
             time.sleep(_POLL_SECONDS)
-        if stats.status != "FINISHED":
+        if stats.status is not Status.FINISHED:
             raise CommandError(f"Headrace's stream ended as {stats.status}.", remedy=stats.error or "")
 
 

@@ -69,10 +69,10 @@ class Api:
         """Tell whether every service is up."""
         try:
             self.get("/ready")
-            services = self.get("/services/status")["services"]
+            status = self.get("/services/status")
         except Unavailable:
             return False
-        return all(service["status"] == "passing" for service in services)
+        return all(status["processes"].values())
 
     def _send(self, method: str, path: str, **request: Any) -> Any:
         try:

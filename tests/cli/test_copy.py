@@ -72,7 +72,7 @@ def test_a_second_copy_is_refused_until_a_write_mode_says_what_to_do(stack, copy
 
     refused = copy(source.url, target.url)
     assert refused.returncode == 1
-    assert "--write-mode" in refused.stderr
+    assert "--schema-policy" in refused.stderr
     assert target.rows("TABLE teas ORDER BY id") == TEAS
 
     assert copy(source.url, target.url, "--write-mode", "truncate_and_load").returncode == 0

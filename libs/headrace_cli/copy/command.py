@@ -9,11 +9,12 @@ from pathlib import Path
 
 from rich.console import Console
 
+from headrace.messages.runs import Status
+from headrace.messages.stats import Stats
 from headrace_cli import terminal
 from headrace_cli.client import Api, Unavailable
 from headrace_cli.copy.progress import show_progress
 from headrace_cli.copy.request import CopyRequest
-from headrace_cli.copy.stats import Stats
 from headrace_cli.copy.stream import CopyStream
 from headrace_cli.copy.summary import summarize
 from headrace_cli.copy.urls import password_variable
@@ -51,7 +52,7 @@ def _stop(stream: CopyStream, console: Console) -> Stats:
             console.print("Stopping. Press Ctrl-C again to abandon the rows under way.")
             if stream.stop():
                 *_, stats = stream.follow()
-                if stats.status != "STOPPED":
+                if stats.status is not Status.STOPPED:
                     return stats
         except KeyboardInterrupt:
             stream.stop(force=True)

@@ -10,16 +10,17 @@ from rich.spinner import Spinner
 from rich.table import Column
 from rich.text import Text
 
-from headrace_cli.copy.stats import Stats, TableStats
+from headrace.messages.runs import ACTIVE, Status, Step
+from headrace.messages.stats import Stats, TableStats
 from headrace_cli.text import count, printable
 
 _SECONDS_BETWEEN_LINES = 5
-_PHASES = {
-    "survey": "Reading the source's structure",
-    "prepare": "Checking the target and creating tables",
-    "copy": "Copying rows",
-    "complete": "Building keys, indexes and constraints",
-    "release": "Closing connections",
+_PHASES: dict[Step | None, str] = {
+    Step.SURVEY: "Reading the source's structure",
+    Step.PREPARE: "Checking the target and creating tables",
+    Step.COPY: "Copying rows",
+    Step.COMPLETE: "Building keys, indexes and constraints",
+    Step.RELEASE: "Closing connections",
 }
 
 
@@ -60,20 +61,18 @@ def _figures(task: Task) -> str:
     return ", ".join(parts)
 
 
-def _expected_rows(table: TableStats) -> float:
-    if table.done:
-        return table.rows
-    # Chunks are even, so once one is in they tell more than the server's estimate.
+def _estimate(table: TableStats) -> float:
+    # Chunks are even, so once one is in they tell more than the server's statistics.
     if table.chunks_completed:
-        return max(table.rows * table.chunks_planned / table.chunks_completed, table.rows + 1)
-    return max(table.estimated_rows or 0, table.rows + 1)
+        return table.rows * table.chunks_planned / table.chunks_completed
+    return table.estimated_rows
 
 
 class _Display(Progress):
     def __init__(self, console: Console) -> None:
         self._activity = Spinner("dots")
         self._phase = ""
-        self._tables: dict[str, TaskID] = {}
+        self._bars: list[TaskID] = []
         self._last_lines = time.monotonic()
         name = Column(no_wrap=True, overflow="ellipsis", max_width=30)
         super().__init__(
@@ -90,12 +89,19 @@ class _Display(Progress):
         if hidden := tasks[room:]:
             yield Text(f"and {len(hidden):,} more, {sum(task.finished for task in hidden):,} of them done")
 
+    def refresh(self) -> None:
+        """Leave drawing to the timer: Rich would redraw all bars for each one added."""
+
     def show(self, stats: Stats) -> None:
-        if stats.resumed and stats.tables and not self._tables:
-            self.console.print(f"Resuming after {count(sum(table.rows for table in stats.tables), 'row')}.")
+        if stats.tables and not self._bars:
+            self._add_bars(stats)
         finished_before = {task.id for task in self.tasks if task.finished}
-        for table in stats.tables:
-            self._show_table(table)
+        for bar, table in zip(self._bars, stats.tables, strict=False):
+            # Rows are committed a whole chunk at a time, so the count of those read moves more evenly.
+            rows = table.rows if table.complete else table.rows_read
+            self.update(
+                bar, completed=rows, total=rows if table.complete else max(_estimate(table), rows + 1)
+            )
 
         lines_are_due = time.monotonic() - self._last_lines > _SECONDS_BETWEEN_LINES
         if lines_are_due:
@@ -103,14 +109,16 @@ class _Display(Progress):
         for task in self.tasks:
             if task.id not in finished_before and (task.finished or (lines_are_due and task.completed)):
                 self._line(f"  {task.description}: {_figures(task)}")
-        if stats.active:
-            self._show_phase("Paused" if stats.status == "PAUSED" else _PHASES.get(stats.phase or ""))
+        if stats.status in ACTIVE:
+            self._show_phase("Paused" if stats.status is Status.PAUSED else _PHASES.get(stats.phase))
 
-    def _show_table(self, table: TableStats) -> None:
-        if table.target not in self._tables:
-            # Rows of earlier runs must not count towards the rate.
-            self._tables[table.target] = self.add_task(printable(table.name), completed=table.rows)
-        self.update(self._tables[table.target], completed=table.rows, total=_expected_rows(table))
+    def _add_bars(self, stats: Stats) -> None:
+        if stats.resumed:
+            self.console.print(f"Resuming after {count(sum(table.rows for table in stats.tables), 'row')}.")
+        # Rows of earlier runs must not count towards the rate.
+        self._bars = [
+            self.add_task(printable(table.name), completed=table.rows_read) for table in stats.tables
+        ]
 
     def _show_phase(self, phase: str | None) -> None:
         if phase and phase != self._phase:

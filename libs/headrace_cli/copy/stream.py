@@ -3,9 +3,10 @@
 import time
 from collections.abc import Callable, Iterator
 
+from headrace.messages.runs import ACTIVE, Status
+from headrace.messages.stats import Stats
 from headrace_cli.client import Api, Json, Unavailable
 from headrace_cli.copy.request import CopyRequest
-from headrace_cli.copy.stats import Stats
 from headrace_cli.errors import CommandError
 
 _POLL_SECONDS = 0.2
@@ -60,11 +61,11 @@ class CopyStream:
     def _join(self, stream_id: str) -> None:
         self._say(f"Joining {stream_id}, the earlier run of this copy.")
         self._stream_id = stream_id
-        if self._stats(stream_id).status == "PAUSED":
+        if self._stats(stream_id).status is Status.PAUSED:
             self._api.post(f"/streams/{stream_id}/resume")
 
     def _poll(self, stream_id: str) -> Iterator[Stats]:
-        while (stats := self._stats(stream_id)).active:
+        while (stats := self._stats(stream_id)).status in ACTIVE:
             yield stats
             time.sleep(_POLL_SECONDS)
         yield stats
@@ -85,7 +86,12 @@ class CopyStream:
     def _active_stream(self) -> str | None:
         streams = map(Stats.model_validate, self._api.get("/streams"))
         return next(
-            (each.stream_id for each in streams if each.config_id == self._config_id and each.active), None
+            (
+                each.stream_id
+                for each in streams
+                if each.config_id == self._config_id and each.status in ACTIVE
+            ),
+            None,
         )
 
     def _find(self, path: str, name: str) -> Json | None:

@@ -6,19 +6,27 @@ from rich import box, filesize
 from rich.console import Console
 from rich.table import Table
 
+from headrace.messages.runs import Status
+from headrace.messages.stats import Stats, TableStats
 from headrace_cli.client import Api, Json
-from headrace_cli.copy.stats import Stats, TableStats
 from headrace_cli.errors import CommandError, ExitCode
 from headrace_cli.text import count, printable
 
 _REJECTS_SHOWN = 10
+# Remedies name the configuration's fields, which our user knows as flags.
+_FLAGS = {
+    "writeMode": "--write-mode",
+    "schemaPolicy": "--schema-policy",
+    "onBadValue": "--on-bad-value",
+    "onZeroDate": "--on-zero-date",
+}
 _NOTE_HEADINGS = {"left_out": "Left out", "changed": "Changed", "warning": "Warnings", "hint": "Hints"}
 
 
 def summarize(api: Api, stats: Stats, seconds: float, console: Console) -> ExitCode:
     """Print the outcome of an ended stream. Raises unless the stream finished."""
     rows = sum(table.rows for table in stats.tables)
-    if stats.status != "FINISHED":
+    if stats.status is not Status.FINISHED:
         raise _unfinished(stats, rows)
 
     _print_tables(stats.tables, console)
@@ -43,9 +51,12 @@ def summarize(api: Api, stats: Stats, seconds: float, console: Console) -> ExitC
 
 
 def _unfinished(stats: Stats, rows: int) -> CommandError:
-    if stats.status == "FAILED":
+    if stats.status is Status.FAILED:
         kept = f"The target keeps {count(rows, 'row')}; run the command again to resume." if rows else ""
-        return CommandError(stats.error or "The stream failed.", remedy=kept)
+        problem = stats.error or "The stream failed."
+        for field, flag in _FLAGS.items():
+            problem = problem.replace(field, flag)
+        return CommandError(problem, remedy=kept)
     return CommandError(
         f"The copy was stopped after {count(rows, 'row')}.",
         remedy="Run the same command again to resume it.",
@@ -65,7 +76,7 @@ def _print_tables(tables: Sequence[TableStats], console: Console) -> None:
     for heading in ("Rows", "Size", *counts):
         grid.add_column(heading, justify="right")
     for index, table in enumerate(tables):
-        name = table.name if table.name == table.target else f"{table.name} -> {table.target}"
+        name = table.name if table.target in (None, table.name) else f"{table.name} -> {table.target}"
         others = (f"{numbers[index]:,}" for numbers in counts.values())
         grid.add_row(printable(name), f"{table.rows:,}", filesize.decimal(table.bytes), *others)
     console.print()
@@ -83,7 +94,7 @@ def _print_notes(notes: Sequence[Json], console: Console) -> None:
 def _print_rejects(api: Api, stream_id: str, console: Console) -> None:
     path = f"/streams/{stream_id}/rejects"
     console.print(f"\nSkipped rows (all of them: GET /api/v1{path})", style="bold", soft_wrap=True)
-    for reject in api.get(path, limit=_REJECTS_SHOWN)["items"][:_REJECTS_SHOWN]:
+    for reject in api.get(path, limit=_REJECTS_SHOWN)["items"]:
         key = ", ".join(f"{column}={value}" for column, value in reject["key"].items())
         place = ".".join(filter(None, (reject["table"], reject.get("column"))))
         console.print(printable(f"  {place} ({key or 'no key'}): {reject['reason']}"), soft_wrap=True)
