@@ -45,6 +45,14 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Envelope, "description": "The request has to change."},
     "5XX": {"model": Envelope, "description": "A server cannot be reached, or Headrace is at fault."},
 }
+# FastAPI would give a model the media type of the route's own answer.
+DOCUMENTED_FOR_EVENTS: dict[int | str, dict[str, Any]] = {
+    status: {
+        "description": documented["description"],
+        "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Envelope"}}},
+    }
+    for status, documented in DOCUMENTED.items()
+}
 
 
 class Invalid(Refused):

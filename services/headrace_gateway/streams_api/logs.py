@@ -12,6 +12,7 @@ from headrace.messages.reports import Level
 from headrace.store import logs
 from headrace_gateway.access import guarded_router
 from headrace_gateway.context import Gateway
+from headrace_gateway.errors import DOCUMENTED_FOR_EVENTS
 from headrace_gateway.log_feed import Listener
 from headrace_gateway.streams_api import lookups
 
@@ -39,7 +40,7 @@ async def _listen(gateway: Gateway) -> AsyncIterator[Listener]:
         yield listener
 
 
-@router.get("/logs/stream", response_class=EventSourceResponse)
+@router.get("/logs/stream", response_class=EventSourceResponse, responses=DOCUMENTED_FOR_EVENTS)
 async def follow_logs(listener: Annotated[Listener, Depends(_listen)]) -> AsyncIterator[ServerSentEvent]:
     """Every stream's new entries, each as an event named `log`."""
     yield ServerSentEvent(comment="listening")
