@@ -1,9 +1,9 @@
 """What the services ask of a connector. Every failure is a `HeadraceError`."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NoReturn, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from headrace.messages.connections import Connection
 from headrace.messages.layout import Layout, Route, Routes
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 Notify = Callable[[Note], Awaitable[None]]
+Emit = Callable[["pa.RecordBatch"], Awaitable[None]]
 
 
 @dataclass(frozen=True)
@@ -67,29 +68,27 @@ class Browser(Protocol):
 class Snapshot(Protocol):
     """One consistent state of a source, which several lanes may read at once."""
 
-    def read(
-        self, extract: Extract, route: Route, chunk: Chunk, limit: int | None = None
-    ) -> AsyncGenerator["pa.RecordBatch", None]:
-        """The chunk's rows, `limit` at most, in batches of bounded size."""
+    async def read(self, extract: Extract, route: Route, chunk: Chunk, limit: int | None, emit: Emit) -> None:
+        """Emit the chunk's rows, `limit` at most, in batches of bounded size."""
 
     async def key_after(self, extract: Extract, chunk: Chunk, rows: int) -> Key | None:
         """The key that follows the first `rows` rows of the chunk, if it has more."""
-
-    async def watch(self) -> NoReturn:
-        """Raise `Interrupted` once the snapshot is in the way of the source's own work."""
 
 
 class Source(Protocol):
     async def fence(self, *, own: bool = False) -> None:
         """End the connections of earlier attempts, and with `own` those of this one too."""
 
-    async def survey(self, chunk_rows: int) -> SourceSurvey:
-        """Describe what the plan selects, check that we may read it, and cut it into chunks."""
+    async def survey(self, chunk_rows: int | None) -> SourceSurvey:
+        """Describe what the plan selects, check that we may read it, and cut it into chunks if asked."""
 
     def snapshot(
         self, survey: SourceSurvey, extracts: Sequence[Extract], lanes: int, notify: Notify
     ) -> AbstractAsyncContextManager[Snapshot]:
-        """Refuses if one of `extracts` no longer has the columns that were surveyed."""
+        """Refuses if one of `extracts` no longer has the columns that were surveyed.
+
+        Breaks off with `Interrupted` once the snapshot is in the way of the source's own work.
+        """
 
 
 @dataclass
@@ -117,11 +116,14 @@ class Target(Protocol):
     async def fence(self, *, own: bool = False) -> None:
         """End the connections of earlier attempts, and with `own` those of this one too."""
 
-    async def lay_out(self, survey: Survey) -> Layout:
+    async def lay_out(self, survey: Survey, *, structure_only: bool) -> Layout:
         """Check every table against the write mode and schema policy. Changes nothing."""
 
-    async def open(self) -> list[Piece]:
-        """Shut out earlier attempts, then return what the lineage has committed."""
+    async def open(self) -> None:
+        """Shut out earlier attempts: none commits after this."""
+
+    async def position(self) -> list[Piece]:
+        """What the lineage has committed."""
 
     async def create(self, layout: Layout) -> None:
         """Do what is left of the layout's creation. If the server refuses, leave the target as it was."""

@@ -12,7 +12,9 @@ class Statement(Model):
     table: str
     subject: str  # For messages: "index ix_name".
     required: bool = False  # If the server refuses it, the run fails; otherwise it is noted as left out.
-    unvalidated: str = ""  # To run instead if the rows break the constraint.
+    otherwise: tuple["Statement", ...] = ()  # To run instead if the server refuses it.
+    unless: str = ""  # A query for rows that stand in its way, which the server would alter, not refuse.
+    caveat: str = ""  # For the report, if it runs.
 
 
 class Placement(Model):
@@ -20,17 +22,18 @@ class Placement(Model):
     name: str
     columns: tuple[str, ...]  # The target's name for each column of the extract.
     created: bool = False  # By this lineage.
-    emptied: bool = False
+    wave: int = 0  # Where foreign keys are enforced, a table waits for those of earlier waves.
     completion: tuple[Statement, ...] = ()  # Keys, indexes and checks.
 
 
 class Layout(Model):
     version: Literal[1] = 1
+    database: str = ""  # Equal for the same target, however it was reached.
+    namespace: str = ""  # The one that the plan chose.
     placements: tuple[Placement, ...]  # By table number.
     creation: tuple[tuple[str, ...], ...] = ()  # Each group is one transaction, where the engine can.
     undo: tuple[str, ...] = ()  # Takes back a creation that failed half-way.
     links: tuple[Statement, ...] = ()  # Foreign keys: they need every table complete.
-    order: tuple[int, ...] | None = None  # Set where enforced foreign keys let only one table load at a time.
     notes: tuple[Note, ...] = ()
 
 

@@ -25,7 +25,7 @@ class Mark(Model):
 
 
 class Piece(Model):
-    """One commit: a chunk, or as much of it as a row limit let through. Also a row of `_headrace_progress`."""
+    """One commit: a chunk, or as much of it as a row limit let through. The target keeps it too."""
 
     version: Literal[1] = 1
     run_id: str

@@ -3,6 +3,7 @@
 from enum import StrEnum
 from typing import Literal
 
+from headrace.errors import Retry
 from headrace.tables import Model
 
 Role = Literal["reader", "writer"]
@@ -49,3 +50,10 @@ class Task(Model):
     step: Step
     role: Role
     lanes: tuple[int, ...] = ()
+
+
+class Outcome(Model):
+    """How a task ended."""
+
+    error: str | None = None
+    retry: Retry | None = None

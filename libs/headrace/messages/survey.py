@@ -3,7 +3,7 @@
 from typing import Literal
 
 from headrace.messages.plan import Selection
-from headrace.tables import Definition, Model, Note, Table
+from headrace.tables import Column, Definition, Model, Note, Table
 
 Key = tuple[str, ...]  # A value of a primary key, each column as text.
 
@@ -14,6 +14,8 @@ class Extract(Model):
     label: str  # What users call it: `table`, `schema.table` or `alias.table`.
     table: Table  # Narrowed to the selected columns.
     selection: Selection = Selection()
+    conditions: tuple[str, ...] = ()  # The selection's filters, in the source's SQL.
+    key: tuple[Column, ...] = ()  # The source's primary key, selected or not.
     query: str | None = None
     chunked: bool = False  # Whether it is read by key ranges.
     bounds: tuple[Key, ...] = ()  # The first key of every chunk but the first.

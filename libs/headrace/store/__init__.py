@@ -17,8 +17,8 @@ from headrace.settings import Settings
 
 Transaction = AsyncConnection
 
-# Connection faults, missing resources, and a server that is starting or stopping.
-_OUTAGE_CLASSES = ("08", "53", "57", "25P03")
+# Connection faults, deadlocks, missing resources, and a server that is starting or stopping.
+_OUTAGE_CLASSES = ("08", "40", "53", "57", "25P03")
 
 
 class StoreUnreachable(Interrupted):

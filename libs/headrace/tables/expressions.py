@@ -22,4 +22,5 @@ class Expression(Model):
     text: str  # As its own engine prints it.
     portable: Term | None = None
     columns: tuple[str, ...] = ()
+    of_domain: bool = False  # Comes with the column's type wherever that type is copied.
     self_contained: bool = True  # False if it calls on something that is not copied, such as a function.

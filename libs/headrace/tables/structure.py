@@ -1,4 +1,4 @@
-"""Tables and their parts. Fields named `native` hold SQL of the table's own dialect, for same-engine copies."""
+"""Tables and their parts. Fields named `native` hold SQL of the table's own dialect."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -36,7 +36,8 @@ class Column(Model):
     collation: str = ""
     native_options: str = ""
     zero_dates: bool = False  # May hold dates that are not on the calendar, such as 2019-07-00.
-    wire_type: str = ""  # The engine's own name for the form in which values are sent.
+    base_type: str = ""  # The engine's name for the type, without namespace, beneath any domain.
+    verbatim: bool = False  # Its wire format means the same on every server of the engine.
 
 
 class IndexPart(Model):
@@ -77,7 +78,6 @@ class Check(Model):
     name: str
     condition: Expression
     validated: bool = True
-    of_domain: bool = False  # Comes with the column's type wherever that type is copied.
 
 
 class Table(Model):
@@ -91,7 +91,9 @@ class Table(Model):
     foreign_keys: tuple[ForeignKey, ...] = ()
     checks: tuple[Check, ...] = ()
     comment: str = ""
-    partition_by: Expression | None = None
+    collation: str = ""  # For columns that are added later.
+    partitioned: bool = False
+    partition_by: Expression | None = None  # None too where a column that it needs is not selected.
     partitions: tuple["Table", ...] = ()  # Their rows belong to this table.
     native_bound: str = ""  # Of a partition.
     native_options: str = ""
@@ -108,6 +110,11 @@ class Table(Model):
 
     def column(self, name: str) -> Column:
         return next(column for column in self.columns if column.name == name)
+
+    def find_column(self, name: str) -> Column | None:
+        """The column of that name, else the only one that differs from it in letter case."""
+        alike = [column for column in self.columns if column.name.lower() == name.lower()]
+        return alike[0] if len(alike) == 1 else next((c for c in alike if c.name == name), None)
 
     def family(self) -> Iterator["Table"]:
         """The table and its partitions, parents first."""
@@ -132,5 +139,4 @@ class Definition(Model):
     name: str
     native: str = ""  # What follows the name in its CREATE statement.
     next_value: int | None = None
-    increment: int = 1
     used: bool = True  # By a selected table.

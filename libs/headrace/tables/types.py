@@ -16,6 +16,7 @@ class Kind(StrEnum):
     DATE = "date"
     TIME = "time"  # A time of day.
     DURATION = "duration"
+    INTERVAL = "interval"  # Months, days and seconds, each kept apart.
     TIMESTAMP = "timestamp"  # Digits on a wall clock, in no zone.
     INSTANT = "instant"
     ENUM = "enum"

@@ -1,0 +1,171 @@
+"""Turns sites into DDL. What is here is the same for every engine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+
+from headrace.connectors.contract import Notify
+from headrace.connectors.database import portable
+from headrace.connectors.database.catalog import Path, path_of
+from headrace.connectors.database.session import Fault, ServerRefused, Session
+from headrace.connectors.database.sites import Site
+from headrace.messages.layout import Layout, Placement, Statement
+from headrace.messages.plan import TargetPlan
+from headrace.tables import Check, Column, Expression, ForeignKey, Index, Note, Table, Term
+
+NO_COUNTERPART = "the target has nothing that is sure to mean the same"
+UNREADABLE_SEQUENCE = "the source's user may not read it, so the target's only moves past the rows"
+CALLS_A_FUNCTION = "it needs a function or sequence that is not copied"
+
+
+class Architect(ABC):
+    progress_options = ""  # What follows the columns of the progress table.
+
+    def __init__(self, session: Session, plan: TargetPlan) -> None:
+        self._sql, self.plan = session, plan
+        self.notes: list[Note] = []
+
+    @abstractmethod
+    async def design(self, sites: Sequence[Site], home: str) -> Layout:
+        """The statements that make the sites so. Changes nothing."""
+
+    @abstractmethod
+    def exclusively(self) -> AbstractAsyncContextManager[None]:
+        """Keep other loads from creating or dropping the progress table meanwhile."""
+
+    @abstractmethod
+    async def settle(
+        self, label: str, source: Table, placement: Placement, now: Table, notify: Notify
+    ) -> None:
+        """Do what depends on a table's rows, such as moving its sequences past them."""
+
+    @abstractmethod
+    def spell(self, site: Site, term: Term, args: list[str]) -> str | None:
+        """See `portable.render`."""
+
+    def sends_verbatim(self, source: Table, pairs: Sequence[tuple[Column, Column]]) -> bool:
+        """Whether rows can stay in the engine's wire format on their way into a table that we made."""
+        return False
+
+    def is_native(self, site: Site) -> bool:
+        return site.table.dialect == self._sql.dialect
+
+    def keeps_partitions(self, site: Site) -> bool:
+        return self.is_native(site)
+
+    def expression(self, site: Site, subject: str, expression: Expression | None) -> str | None:
+        """The expression in the target's SQL; failing that, a note."""
+        if expression is None or (expression.of_domain and self.is_native(site)):
+            return None
+        if self.is_native(site) and expression.self_contained:
+            return expression.text
+        if expression.portable:
+            return portable.render(expression.portable, lambda term, args: self.spell(site, term, args))
+        why = NO_COUNTERPART if expression.self_contained else CALLS_A_FUNCTION
+        site.leave_out(subject, f"it is {expression.text}, and {why}")
+        return None
+
+    def formula(self, site: Site, column: Column) -> str | None:
+        """Where the target might compute other values, the column becomes a plain one with the source's."""
+        formula = column.generated
+        if formula and formula.portable and not self.is_native(site):
+            columns = {each.name: each for each in site.table.columns}
+            if not portable.computes_alike(formula.portable, column.type, columns):
+                formula = formula.but(portable=None)
+        return self.expression(site, f"formula of column {column.name}", formula)
+
+    def may_be_nulled(self, site: Site, column: Column, *, zero_dates: bool) -> bool:
+        """Whether a rule may put NULL into the column, so that its NOT NULL must wait for the rows."""
+        if column.nullable or column.sequence or column.name in site.table.key or self.is_native(site):
+            return False
+        return self.plan.on_bad_value == "null" or (zero_dates and self.plan.on_zero_date == "null")
+
+    def indexes(self, site: Site, table: Table) -> Iterator[Index]:
+        """Those to build. Between engines, these are plain B-trees on whole columns."""
+        for index in table.indexes if self.plan.structure.indexes else ():
+            if self.is_native(site) and index.native:
+                yield index
+            elif self.is_native(site):
+                site.leave_out(f"index {index.name}", CALLS_A_FUNCTION)
+            elif index.method not in ("btree", "hash"):
+                site.leave_out(f"index {index.name}", f"the target has no {index.method} index like it")
+            elif index.partial or len(index.columns) < len(index.parts):
+                site.leave_out(
+                    f"index {index.name}", f"it has an expression or a condition, and {NO_COUNTERPART}"
+                )
+            else:
+                yield index
+
+    def checks(self, site: Site, table: Table) -> Iterator[tuple[Check, str]]:
+        for check in table.checks if self.plan.structure.checks else ():
+            if condition := self.expression(site, f"check {check.name}", check.condition):
+                yield check, condition
+
+    def links(self, sites: Sequence[Site]) -> Iterator[tuple[Site, Table, ForeignKey, Site]]:
+        """Each foreign key to create, with its site, its table or partition, and its parent's site."""
+        by_origin = {(id(s.source), path_of(s.table)): s for s in sites if not s.extract.query}
+        for site in sites if self.plan.structure.foreign_keys else ():
+            for table in self.family(site) if site.create else ():
+                for key in table.foreign_keys:
+                    parent = by_origin.get((id(site.source), Path(key.parent_namespace, key.parent)))
+                    if parent and set(key.parent_columns) <= set(parent.columns):
+                        yield site, table, key, parent
+                    else:
+                        site.leave_out(f"foreign key {key.name}", f"its parent {key.parent} is not selected")
+
+    def family(self, site: Site) -> list[Table]:
+        """The table and those of its partitions that become tables in the target."""
+        return list(site.table.family()) if self.is_native(site) else [site.table]
+
+    def reference(self, site: Site, key: ForeignKey, parent: Site) -> str:
+        sql = self._sql
+        return (
+            f"FOREIGN KEY ({sql.names(site.columns[name] for name in key.columns)})"
+            f" REFERENCES {sql.path(*parent.path)} ({sql.names(parent.columns[n] for n in key.parent_columns)})"
+        )
+
+    def note_the_rest(self, site: Site) -> None:
+        """Report what no new table gets."""
+        for table in site.table.family():
+            site.notes += (note.but(table=site.extract.label) for note in table.notes)
+            for trigger in table.triggers:
+                site.leave_out(f"trigger {trigger}", "triggers are not copied")
+        if site.table.partition_by and not self.keeps_partitions(site):
+            site.leave_out("partitioning", "all its rows go into one plain table")
+            for partition in list(site.table.family())[1:]:
+                own = (*partition.indexes, *partition.foreign_keys, *partition.checks, partition.primary_key)
+                for name in (part.name for part in own if part):
+                    site.leave_out(f"index or constraint {name}", f"it belongs to partition {partition.name}")
+
+    def note_definitions(self, sites: Sequence[Site]) -> None:
+        """For a target that takes none: columns stand in for those that are used."""
+        for source in {id(site.source): site.source for site in sites if site.create}.values():
+            for each in source.definitions:
+                if not each.used:
+                    self.notes.append(Note.left_out("", f"{each.kind} {each.name}", "no table uses it"))
+
+
+def statement(site: Site, subject: str, sql: str, *, required: bool = False) -> Statement:
+    return Statement(sql=sql, table=site.extract.label, subject=subject, required=required)
+
+
+def placement(site: Site, completion: Sequence[Statement] = (), wave: int = 0) -> Placement:
+    return Placement(
+        namespace=site.path.namespace,
+        name=site.path.name,
+        columns=tuple(site.columns.values()),
+        created=site.create,
+        wave=wave,
+        completion=tuple(completion),
+    )
+
+
+@asynccontextmanager
+async def unless_denied(table: str, subject: str, notify: Notify) -> AsyncIterator[None]:
+    """For what a user who may only write rows can do without."""
+    try:
+        yield
+    except ServerRefused as refusal:
+        if refusal.fault is not Fault.DENIED:
+            raise
+        await notify(Note.left_out(table, subject, f"the target answered: {refusal.message}"))

@@ -1,0 +1,50 @@
+"""Cuts a table into key ranges of about equal size."""
+
+from headrace.connectors.database.queries import key_at
+from headrace.connectors.database.session import Session
+from headrace.messages.progress import Chunk
+from headrace.messages.survey import Extract, Key
+from headrace.tables import Kind
+
+# A chunk is redone whole after a crash, so wide rows make for fewer in each.
+_CHUNK_BYTES = 128 << 20
+# Beyond this, chunks grow instead, which keeps the stored bounds small.
+_MOST_CHUNKS = 10_000
+
+
+async def bounds_of(session: Session, extract: Extract, chunk_rows: int) -> tuple[Key, ...]:
+    table = extract.table
+    if table.estimated_bytes > _CHUNK_BYTES:
+        fitting = _CHUNK_BYTES * table.estimated_rows // table.estimated_bytes
+        chunk_rows = min(chunk_rows, fitting or chunk_rows)
+    chunk_rows = max(chunk_rows, table.estimated_rows // _MOST_CHUNKS)
+    return await _by_arithmetic(session, extract, chunk_rows) or await _by_walking(
+        session, extract, chunk_rows
+    )
+
+
+async def _by_arithmetic(session: Session, extract: Extract, chunk_rows: int) -> tuple[Key, ...]:
+    """Integer keys that fill most of their range need no scan."""
+    rows = extract.table.estimated_rows
+    if [column.type.kind for column in extract.key] != [Kind.INTEGER] or rows <= chunk_rows:
+        return ()
+    name = session.quote(extract.key[0].name)
+    [(low, high)] = await session.fetch(
+        f"SELECT min({name}), max({name}) FROM {session.rows_of(extract.table)}"
+    )
+    if low is None or high - low > rows * 1.25:
+        return ()
+    span = high - low + 1
+    count = -(-span // chunk_rows)
+    return tuple((str(low + span * number // count),) for number in range(1, count))
+
+
+async def _by_walking(session: Session, extract: Extract, chunk_rows: int) -> tuple[Key, ...]:
+    # Without the filters each step reads a bounded stretch of the index, and nothing else.
+    whole = extract.but(conditions=())
+    bounds: list[Key] = []
+    key = await key_at(session, whole, Chunk(table=0, number=0), chunk_rows)
+    while key is not None:
+        bounds.append(key)
+        key = await key_at(session, whole, Chunk(table=0, number=0, low=key), chunk_rows - 1, ">")
+    return tuple(bounds)

@@ -1,0 +1,54 @@
+"""What an engine supplies, and the connector that it gets for it."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Generic, TypeVar
+
+from headrace.connectors.contract import Browser, Notify, Snapshot, Source, Tag, Target
+from headrace.connectors.database.architect import Architect
+from headrace.connectors.database.browser import DatabaseBrowser
+from headrace.connectors.database.catalog import Catalog
+from headrace.connectors.database.session import Purpose, Session
+from headrace.connectors.database.sink import Loader
+from headrace.connectors.database.source import DatabaseSource
+from headrace.connectors.database.target import DatabaseTarget
+from headrace.messages.connections import Connection
+from headrace.messages.plan import SourcePlan, TargetPlan
+from headrace.messages.survey import Extract
+
+S = TypeVar("S", bound=Session)
+
+
+@dataclass
+class DatabaseConnector(Generic[S]):
+    name: str
+    aliases: tuple[str, ...]
+    default_port: int
+    has_namespaces: bool
+    connect: Callable[[Connection, str, Purpose, Tag | None], Awaitable[S]]
+    catalog: Callable[[S], Catalog]
+    snapshot: Callable[
+        [Callable[[], Awaitable[S]], str, Sequence[Extract], int, Notify],
+        AbstractAsyncContextManager[Snapshot],
+    ]
+    architect: Callable[[S, TargetPlan], Architect]
+    loader: Callable[[S, Callable[[], Awaitable[S]], Notify], Loader]
+
+    @asynccontextmanager
+    async def browser(self, connection: Connection, database: str = "") -> AsyncIterator[Browser]:
+        async with await self.connect(connection, database or connection.database, "browse", None) as session:
+            yield DatabaseBrowser(session, self.catalog(session))
+
+    @asynccontextmanager
+    async def source(self, connection: Connection, plan: SourcePlan, tag: Tag) -> AsyncIterator[Source]:
+        connect = partial(self.connect, connection, plan.database, "source", tag)
+        async with await connect() as session:
+            yield DatabaseSource(session, self.catalog(session), plan, tag, partial(self.snapshot, connect))
+
+    @asynccontextmanager
+    async def target(self, connection: Connection, plan: TargetPlan, tag: Tag) -> AsyncIterator[Target]:
+        connect = partial(self.connect, connection, plan.database, "target", tag)
+        async with await connect() as session:
+            yield DatabaseTarget(session, plan, tag, connect, self.catalog, self.architect, self.loader)

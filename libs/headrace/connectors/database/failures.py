@@ -1,0 +1,55 @@
+"""The words for a connection that fails, the same for every engine."""
+
+from headrace.errors import ConnectionFailed, HeadraceError, Interrupted, LoginFailed
+from headrace.messages.connections import Connection
+
+
+class Contended(HeadraceError):
+    """A deadlock, a lock that did not come, or a lack of memory or disk."""
+
+
+def _server(engine: str, connection: Connection) -> str:
+    return f"{engine} at {connection.host}:{connection.port}"
+
+
+def _cause(cause: object) -> str:
+    return (str(cause) or "it did not answer in time").rstrip(". ")
+
+
+def unreachable(engine: str, connection: Connection, cause: object) -> HeadraceError:
+    return ConnectionFailed(
+        f"Cannot connect to {_server(engine, connection)}: {_cause(cause)}.",
+        remedy="Check the host and port, and that the server runs and can be reached from Headrace.",
+    )
+
+
+def login_refused(engine: str, connection: Connection, cause: object) -> HeadraceError:
+    return LoginFailed(
+        f"{_server(engine, connection)} refused the login of {connection.username}: {_cause(cause)}.",
+        remedy="Check the user name, the password, the user's grants, and whether the server wants TLS.",
+    )
+
+
+def no_database(engine: str, connection: Connection, database: str) -> HeadraceError:
+    return LoginFailed(
+        f"{_server(engine, connection)} has no database {database}.",
+        remedy="Check its name, or create it first.",
+    )
+
+
+def tls_failed(engine: str, connection: Connection, cause: object) -> HeadraceError:
+    return LoginFailed(
+        f"TLS with {_server(engine, connection)} failed: {_cause(cause)}.",
+        remedy="Check ssl.mode, and that the certificates belong to this server and host name.",
+    )
+
+
+def lost(engine: str, connection: Connection, cause: object) -> HeadraceError:
+    return Interrupted(f"The connection to {_server(engine, connection)} was lost: {_cause(cause)}.")
+
+
+def contended(engine: str, connection: Connection, cause: object) -> HeadraceError:
+    return Contended(
+        f"{_server(engine, connection)} gave up a statement: {_cause(cause)}.",
+        remedy="See what else holds locks or uses up resources there.",
+    )

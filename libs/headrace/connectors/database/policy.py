@@ -1,0 +1,148 @@
+"""Holds every site against the schema policy and the write mode, before anything is changed."""
+
+from collections.abc import Sequence
+
+from headrace.connectors.database.catalog import Catalog
+from headrace.connectors.database.fitting import misfit
+from headrace.connectors.database.session import Session, explained
+from headrace.connectors.database.sites import Site
+from headrace.errors import Refused
+from headrace.messages.plan import TargetPlan
+from headrace.tables import Kind, Note, Table
+
+_MOST_PROBLEMS_SHOWN = 10
+
+
+class Problems:
+    """Collects refusals, so that the user hears of all at once."""
+
+    def __init__(self) -> None:
+        self._found: list[tuple[str, str]] = []
+
+    def add(self, problem: str, remedy: str) -> None:
+        self._found.append((problem, remedy))
+
+    def refuse(self) -> None:
+        if self._found:
+            problems, remedies = zip(*self._found[:_MOST_PROBLEMS_SHOWN], strict=True)
+            hidden = len(self._found) - len(problems)
+            more = f" There are {hidden} more problems." if hidden else ""
+            raise Refused(" ".join(problems) + more, remedy=" ".join(dict.fromkeys(remedies)))
+
+
+async def decide(
+    sites: Sequence[Site], plan: TargetPlan, session: Session, catalog: Catalog, *, structure_only: bool
+) -> None:
+    """Set what happens at each site, or refuse."""
+    policy = plan.schema_policy if plan.structure.tables else "validate_existing"
+    existing = await catalog.tables([site.path for site in sites])
+    sources = {site.table.identity for site in sites}
+    problems = Problems()
+    for site in sites:
+        site.existing = found = existing.get(site.path)
+        name = site.path.name
+        if found is None and policy == "validate_existing":
+            problems.add(f"The target has no table {name}.", "Create it, or use create_missing_only.")
+        elif found and found.identity in sources:
+            problems.add(f"The target table {name} is a source of this load.", "Choose another target.")
+        elif found and policy == "fail_if_exists":
+            problems.add(
+                f"The target table {name} already exists.",
+                "Choose the schemaPolicy drop_and_recreate, create_missing_only or validate_existing.",
+            )
+        elif found and found.is_view:
+            problems.add(f"In the target, {name} is a view.", "Drop or rename it.")
+        elif found is None or policy == "drop_and_recreate":
+            site.create = True
+            if plan.write_mode == "upsert" and not site.table.key:
+                problems.add(
+                    f"{site.extract.label} has no primary key to upsert by.", "Use another writeMode."
+                )
+        else:
+            _match_columns(site, found, plan, problems)
+            if not structure_only:
+                await _apply_write_mode(site, found, plan, session, problems)
+
+    cleared = {site.path for site in sites if site.existing and (site.create or site.empty)}
+    for child, parent in await catalog.children(cleared):
+        if child not in cleared:
+            problems.add(
+                f"The target table {parent.name} cannot be emptied or dropped: {child.name} refers to it.",
+                "Load the referring table too, drop its foreign key, or use the writeMode upsert.",
+            )
+    problems.refuse()
+
+
+def _match_columns(site: Site, found: Table, plan: TargetPlan, problems: Problems) -> None:
+    site.columns = {
+        old: column.name if (column := found.find_column(new)) else new for old, new in site.columns.items()
+    }
+    check_fit(site.table, list(site.columns.values()), found, plan, problems)
+    _note_caveats(site, found)
+
+
+async def _apply_write_mode(
+    site: Site, found: Table, plan: TargetPlan, session: Session, problems: Problems
+) -> None:
+    name = site.path.name
+    site.loads_existing = True
+    site.empty = plan.write_mode == "truncate_and_load"
+    grants = (
+        "SELECT, INSERT"
+        + ", UPDATE" * (plan.write_mode == "upsert")
+        + f", {session.may_truncate}" * site.empty
+    )
+    with explained(
+        f"The target table {name} cannot be loaded",
+        remedy="Check its definition.",
+        if_denied=f"Run GRANT {grants} ON {session.path(*site.path)} TO {session.user}.",
+    ):
+        await session.require_writable(found, update=plan.write_mode == "upsert", empty=site.empty)
+        has_rows = await session.fetch(f"SELECT 1 FROM {session.rows_of(found)} LIMIT 1")
+    if has_rows and plan.write_mode == "fail_if_not_empty":
+        problems.add(
+            f"The target table {name} is not empty.",
+            "Choose the writeMode truncate_and_load, append or upsert.",
+        )
+
+
+def check_fit(
+    source: Table, names: Sequence[str], target: Table, plan: TargetPlan, problems: Problems
+) -> None:
+    """`names` are the target's for the source's columns."""
+    where = f"the target table {target.name}"
+    remedy = "Alter the table to fit, select other columns, or use the schemaPolicy drop_and_recreate."
+    columns = {column.name: column for column in target.columns}
+    if not target.transactional:
+        problems.add(f"After a crash, {where} could not be trusted.", "Make it an InnoDB or a logged table.")
+    for column, name in zip(source.columns, names, strict=True):
+        if name not in columns or names.count(name) > 1:
+            problems.add(f"There is no column {column.name} in {where}.", remedy)
+        elif columns[name].generated and not column.generated:
+            problems.add(f"Column {name} of {where} is generated, and takes no values.", remedy)
+        elif misfit(column, columns[name]):
+            found = columns[name].native_type
+            problems.add(
+                f"Column {name} of {where} is {found}, which cannot hold {column.native_type}.", remedy
+            )
+    for column in target.columns:
+        filled = column.nullable or column.default or column.generated or column.sequence
+        if column.name not in names and not filled:
+            problems.add(f"Column {column.name} of {where} needs a value, and the source has none.", remedy)
+    if plan.write_mode == "upsert" and not (target.key and set(target.key) <= set(names)):
+        problems.add(f"The selected columns hold no primary key of {where} to upsert by.", remedy)
+
+
+def _note_caveats(site: Site, found: Table) -> None:
+    for trigger in found.triggers:
+        message = (
+            f"The trigger {trigger} of the target table {found.name} may change or add rows as they load."
+        )
+        site.notes.append(Note(kind="warning", table=site.extract.label, subject=trigger, message=message))
+    for column in site.table.columns:
+        if target := found.find_column(site.columns[column.name]):
+            subject, ours, theirs = f"column {column.name}", column.type, target.type
+            if (ours.kind, theirs.kind) == (Kind.TIMESTAMP, Kind.INSTANT):
+                site.change(subject, "has no time zone, and its target has: its values are taken as UTC")
+            if ours.verbatim and theirs.kind is Kind.JSON and not theirs.verbatim:
+                site.change(subject, "goes to a JSON type that drops spacing, key order and repeated keys")

@@ -1,0 +1,74 @@
+"""The target's `_headrace_progress` table: the attempt that may write, and every piece that is committed.
+
+A lineage has the item `attempt`, an item `created <n>` for each group of the layout's creation that is done,
+and an item `piece <table> <chunk> <attempt>` whose body is a `Piece` as JSON.
+"""
+
+from headrace.connectors.contract import Tag
+from headrace.connectors.database.catalog import PROGRESS_TABLE
+from headrace.connectors.database.session import Session
+from headrace.errors import Interrupted
+from headrace.messages.progress import Piece
+
+COLUMNS = (
+    "lineage varchar(64) NOT NULL, item varchar(64) NOT NULL, version integer NOT NULL,"
+    " attempt integer NOT NULL, body text NOT NULL, PRIMARY KEY (lineage, item)"
+)
+_VERSION = 1
+
+
+class Progress:
+    def __init__(self, session: Session, namespace: str, tag: Tag) -> None:
+        self._session, self._attempt = session, tag.attempt
+        self._lineage = session.literal(tag.lineage_id)
+        self.table = session.path(namespace, PROGRESS_TABLE)
+        self._ours = f"FROM {self.table} WHERE lineage = {self._lineage}"
+
+    async def raise_attempt(self) -> None:
+        """Waits for the commits that earlier attempts have under way, and bars any more."""
+        async with self._session.transaction():
+            newest = await self._session.scalar(
+                f"SELECT attempt {self._ours} AND item = 'attempt' FOR UPDATE"
+            )
+            if newest is None:
+                await self._add("attempt")
+            elif newest > self._attempt:
+                raise Interrupted("A later attempt has taken over the target.")
+            else:
+                await self._session.execute(
+                    f"UPDATE {self.table} SET attempt = {self._attempt}"
+                    f" WHERE lineage = {self._lineage} AND item = 'attempt'"
+                )
+
+    async def hold(self) -> None:
+        """Keep later attempts out until this transaction ends; fail if one has come."""
+        query = f"SELECT attempt {self._ours} AND item = 'attempt' {self._session.share_lock}"
+        if await self._session.scalar(query) != self._attempt:
+            raise Interrupted("A later attempt has taken over the target.")
+
+    async def pieces(self) -> list[Piece]:
+        rows = await self._session.fetch(f"SELECT body {self._ours} AND item LIKE 'piece %'")
+        return [Piece.model_validate_json(body) for (body,) in rows]
+
+    async def record(self, piece: Piece) -> None:
+        await self.hold()
+        await self._add(
+            f"piece {piece.mark.table} {piece.mark.chunk} {piece.attempt}", piece.model_dump_json()
+        )
+
+    async def groups_created(self) -> int:
+        return int(await self._session.scalar(f"SELECT count(*) {self._ours} AND item LIKE 'created %'"))
+
+    async def record_group(self, number: int) -> None:
+        await self._add(f"created {number}")
+
+    async def clear(self) -> bool:
+        """Remove the lineage's rows, and tell whether the table is then empty."""
+        await self._session.execute(f"DELETE {self._ours}")
+        return not await self._session.fetch(f"SELECT 1 FROM {self.table} LIMIT 1")
+
+    async def _add(self, item: str, body: str = "") -> None:
+        await self._session.execute(
+            f"INSERT INTO {self.table} (lineage, item, version, attempt, body)"
+            f" VALUES ({self._lineage}, '{item}', {_VERSION}, {self._attempt}, {self._session.literal(body)})"
+        )

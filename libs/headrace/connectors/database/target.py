@@ -1,0 +1,203 @@
+"""A database as a target."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Generic, TypeVar
+
+from headrace.connectors.contract import Notify, Sink, Tag
+from headrace.connectors.database import policy
+from headrace.connectors.database.architect import Architect
+from headrace.connectors.database.catalog import PROGRESS_TABLE, Catalog, Path
+from headrace.connectors.database.progress import COLUMNS, Progress
+from headrace.connectors.database.session import Fault, ServerRefused, Session, explained
+from headrace.connectors.database.sink import DatabaseSink, Loader, destinations
+from headrace.connectors.database.sites import sites_of
+from headrace.errors import Refused
+from headrace.messages.layout import Layout, Route, Routes, Statement
+from headrace.messages.plan import TargetPlan
+from headrace.messages.progress import Piece
+from headrace.messages.survey import Survey
+from headrace.tables import Note, Table
+
+S = TypeVar("S", bound=Session)
+
+
+class DatabaseTarget(Generic[S]):
+    def __init__(
+        self,
+        session: S,
+        plan: TargetPlan,
+        tag: Tag,
+        connect: Callable[[], Awaitable[S]],
+        catalog: Callable[[S], Catalog],
+        architect: Callable[[S, TargetPlan], Architect],
+        loader: Callable[[S, Callable[[], Awaitable[S]], Notify], Loader],
+    ) -> None:
+        self._session, self._plan, self._tag = session, plan, tag
+        self._connect, self._new_loader = connect, loader
+        self._catalog, self._architect = catalog(session), architect(session, plan)
+        self._home = (session.has_namespaces and plan.namespace) or session.default_namespace
+        self._progress = Progress(session, self._home, tag)
+        self._made_home = False
+
+    async def fence(self, *, own: bool = False) -> None:
+        await self._session.fence(self._tag, own=own)
+
+    async def lay_out(self, survey: Survey, *, structure_only: bool) -> Layout:
+        await self._catalog.enter(self._home)
+        sites = sites_of(survey, self._session, self._home)
+        await policy.decide(sites, self._plan, self._session, self._catalog, structure_only=structure_only)
+        layout = await self._architect.design(sites, self._home)
+        notes = (*self._architect.notes, *(note for site in sites for note in site.notes))
+        return layout.but(database=self._session.identity, namespace=self._home, notes=notes)
+
+    async def open(self) -> None:
+        session = self._session
+        with explained(
+            f"The table {PROGRESS_TABLE}, which makes a load safe to resume, cannot be kept in {self._home}",
+            remedy="Check that the target can be written to.",
+            if_denied=f"Let {session.user} create tables there.",
+        ):
+            async with self._architect.exclusively():
+                if session.has_namespaces and self._home not in [
+                    n.name for n in await self._catalog.namespaces()
+                ]:
+                    await session.execute(f"CREATE SCHEMA {session.quote(self._home)}")
+                    self._made_home = True
+                if not await self._has_progress_table():
+                    options = self._architect.progress_options
+                    await session.execute(f"CREATE TABLE {self._progress.table} ({COLUMNS}) {options}")
+                await self._progress.raise_attempt()
+
+    async def position(self) -> list[Piece]:
+        return await self._progress.pieces() if await self._has_progress_table() else []
+
+    async def _has_progress_table(self) -> bool:
+        return Path(self._home, PROGRESS_TABLE) in await self._catalog.relations()
+
+    async def create(self, layout: Layout) -> None:
+        done = await self._progress.groups_created()
+        try:
+            for number, group in list(enumerate(layout.creation))[done:]:
+                await self._create_group(number, group)
+        except Refused:
+            for sql in layout.undo:
+                with suppress(ServerRefused):
+                    await self._session.execute(sql)
+            await self.forget()
+            if self._made_home:
+                with suppress(ServerRefused):
+                    await self._session.execute(f"DROP SCHEMA {self._session.quote(self._home)}")
+            raise
+
+    async def _create_group(self, number: int, group: tuple[str, ...]) -> None:
+        async with self._session.transaction():
+            await self._progress.hold()
+            for sql in group:
+                problem = f"The target refused `{sql[:120]}{'…' * (len(sql) > 120)}`"
+                with explained(problem, remedy="Make that table yourself, or leave it or the column out."):
+                    await self._session.execute(sql)
+            await self._progress.record_group(number)
+
+    async def _tables(self, layout: Layout) -> list[Table]:
+        await self._catalog.enter(self._home)
+        paths = [Path(each.namespace, each.name) for each in layout.placements]
+        tables = await self._catalog.tables(paths)
+        if missing := [path.name for path in paths if path not in tables]:
+            raise Refused(
+                f"The target table {missing[0]} has gone since this load began.",
+                remedy="Reset the configuration to load afresh.",
+            )
+        return [tables[path] for path in paths]
+
+    async def routes(self, survey: Survey, layout: Layout) -> Routes:
+        problems, routes = policy.Problems(), []
+        each = list(zip(survey.extracts(), layout.placements, await self._tables(layout), strict=True))
+        for extract, placement, table in each:
+            # Our own tables may get their key only after the rows.
+            plan = self._plan.but(write_mode="append") if placement.created else self._plan
+            policy.check_fit(extract.table, placement.columns, table, plan, problems)
+        problems.refuse()
+        for extract, placement, table in each:
+            targets = dict(enumerate(map(table.column, placement.columns)))
+            targets = {index: column for index, column in targets.items() if not column.generated}
+            pairs = [(extract.table.columns[index], column) for index, column in targets.items()]
+            verbatim = placement.created and self._architect.sends_verbatim(extract.table, pairs)
+            routes.append(
+                Route(
+                    columns=tuple(targets), targets=tuple(targets.values()), key=table.key, verbatim=verbatim
+                )
+            )
+        return Routes(tables=tuple(routes))
+
+    @asynccontextmanager
+    async def sink(
+        self, survey: Survey, layout: Layout, routes: Routes, notify: Notify
+    ) -> AsyncIterator[Sink]:
+        async with await self._connect() as session:
+            yield DatabaseSink(
+                session,
+                self._new_loader(session, self._connect, notify),
+                Progress(session, self._home, self._tag),
+                self._plan,
+                destinations(survey, layout, routes, self._plan),
+            )
+
+    async def complete(self, survey: Survey, layout: Layout, workers: int, notify: Notify) -> None:
+        await self._progress.hold()
+        # The largest first, so that the others fit around it.
+        extracts = survey.extracts()
+        waiting = sorted(range(len(extracts)), key=lambda number: extracts[number].table.estimated_bytes)
+
+        async def build(session: Session) -> None:
+            while waiting:
+                for statement in layout.placements[waiting.pop()].completion:
+                    await _apply(session, statement, notify)
+
+        async def build_beside() -> None:
+            async with await self._connect() as session:
+                await build(session)
+
+        async with asyncio.TaskGroup() as group:
+            group.create_task(build(self._session))
+            for _ in range(min(workers, len(waiting)) - 1):
+                group.create_task(build_beside())
+        for statement in layout.links:
+            await _apply(self._session, statement, notify)
+        for extract, placement, now in zip(
+            extracts, layout.placements, await self._tables(layout), strict=True
+        ):
+            with explained(f"Completing {extract.label} failed", remedy="Correct that, and start again."):
+                await self._architect.settle(extract.label, extract.table, placement, now, notify)
+
+    async def forget(self) -> None:
+        # A user who may not drop the table leaves an empty one, which does no harm.
+        with suppress(ServerRefused):
+            async with self._architect.exclusively():
+                if await self._has_progress_table() and await self._progress.clear():
+                    await self._session.execute(f"DROP TABLE {self._progress.table}")
+
+
+async def _apply(session: Session, statement: Statement, notify: Notify) -> None:
+    table, subject = statement.table, statement.subject
+    if statement.unless and await session.fetch(statement.unless):
+        return await notify(Note.left_out(table, subject, "some of the rows break it"))
+    try:
+        await session.execute(statement.sql)
+    except ServerRefused as refusal:
+        if refusal.fault is Fault.EXISTS:  # An earlier attempt got this far.
+            return None
+        if statement.otherwise:
+            for other in statement.otherwise:
+                await _apply(session, other, notify)
+        elif statement.required or refusal.fault is Fault.DENIED:
+            raise Refused(
+                f"The {subject} of {table} cannot be built: {refusal.message}.",
+                remedy=f"{refusal.remedy or 'Correct that in the target.'} Then start again to resume.",
+            ) from refusal
+        else:
+            await notify(Note.left_out(table, subject, f"the target answered: {refusal.message}"))
+    else:
+        if statement.caveat:
+            await notify(Note(kind="warning", table=table, subject=subject, message=statement.caveat))

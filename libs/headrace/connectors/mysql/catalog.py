@@ -1,0 +1,151 @@
+"""MySQL's catalog, read into the neutral model. A connection sees one database, its only namespace."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from headrace.connectors.contract import Namespace
+from headrace.connectors.database.catalog import Catalog, Path, RelationKind
+from headrace.connectors.database.session import explained
+from headrace.connectors.mysql import show_create, structure, wire
+from headrace.connectors.mysql.session import MySQLSession
+from headrace.connectors.mysql.types import of_field
+from headrace.tables import Column, Definition, Kind, Note, Table, View
+
+_SYSTEM = ("information_schema", "mysql", "performance_schema", "sys")
+
+
+class MySQLCatalog(Catalog):
+    def __init__(self, session: MySQLSession) -> None:
+        self._session, self._database = session, session.default_namespace
+
+    async def _listed(
+        self, view: str, columns: str, rest: str = "", *, schema: str = "TABLE_SCHEMA"
+    ) -> list[Any]:
+        """Rows of `information_schema` about our database."""
+        ours = self._session.literal(self._database)
+        return await self._session.fetch(
+            f"SELECT {columns} FROM information_schema.{view} WHERE {schema} = {ours}"
+            f" AND CAST({schema} AS BINARY) = {ours} {rest}"
+        )
+
+    async def databases(self) -> list[Namespace]:
+        return [Namespace(name, name in _SYSTEM) for (name,) in await self._session.fetch("SHOW DATABASES")]
+
+    async def namespaces(self) -> list[Namespace]:
+        return []
+
+    async def enter(self, namespace: str | None) -> str:
+        return self._database
+
+    async def relations(self) -> dict[Path, RelationKind]:
+        rows = await self._listed(
+            "TABLES", "TABLE_NAME, TABLE_TYPE", "AND TABLE_TYPE NOT IN ('SEQUENCE', 'TEMPORARY')"
+        )
+        return {Path(self._database, name): "view" if "VIEW" in kind else "table" for name, kind in rows}
+
+    async def tables(self, paths: Sequence[Path]) -> dict[Path, Table]:
+        session = self._session
+        wanted = {path.name for path in paths if path.namespace == self._database}
+        if not wanted:
+            return {}
+        # MariaDB matches names here whatever their case, so they are compared again below.
+        among = f"AND TABLE_NAME IN ({', '.join(map(session.literal, wanted))})"
+        facts = "TABLE_NAME, TABLE_TYPE, ENGINE, TABLE_ROWS, DATA_LENGTH, TABLE_COMMENT, TABLE_COLLATION"
+        rows = {name: rest for name, *rest in await self._listed("TABLES", facts, among) if name in wanted}
+        columns, triggers = defaultdict(list), defaultdict(list)
+        facts = "TABLE_NAME, COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, CHARACTER_SET_NAME, COLLATION_NAME, COLUMN_COMMENT"
+        for name, *row in await self._listed("COLUMNS", facts, f"{among} ORDER BY ORDINAL_POSITION"):
+            columns[name].append([each.decode() if isinstance(each, bytes) else each for each in row])
+        for name, trigger in await self._listed(
+            "TRIGGERS", "EVENT_OBJECT_TABLE, TRIGGER_NAME", schema="TRIGGER_SCHEMA"
+        ):
+            triggers[name].append(trigger)
+
+        found = {}
+        for path in (path for path in paths if path.name in rows):
+            kind, engine, estimate, size, comment, collation = rows[path.name]
+            table = Table(
+                dialect=session.dialect,
+                namespace=self._database,
+                name=path.name,
+                identity=f"{session.identity}/{path.name}",
+                columns=tuple(structure.column_of(path.name, row) for row in columns[path.name]),
+                comment="" if "VIEW" in kind else comment,
+                collation=collation or "",
+                is_view="VIEW" in kind,
+                transactional=engine == "InnoDB",
+                triggers=tuple(triggers[path.name]),
+                estimated_rows=estimate or 0,
+                estimated_bytes=size or 0,
+            )
+            found[path] = table if table.is_view else await self._completed(table)
+        return found
+
+    async def _completed(self, table: Table) -> Table:
+        name = self._session.rows_of(table)
+        with explained(
+            f"The structure of table {table.name} cannot be read",
+            remedy="Check the table.",
+            if_denied=f"Run GRANT SELECT ON {name} TO {self._session.user}.",
+        ):
+            [(_, statement)] = await self._session.fetch(f"SHOW CREATE TABLE {name}")
+            table = structure.completed(table, show_create.parse(statement))
+            return table.but(columns=tuple([await self._with_true_labels(table, c) for c in table.columns]))
+
+    async def _with_true_labels(self, table: Table, column: Column) -> Column:
+        """The catalog shows a character beyond the basic plane as `?`. The rows know better."""
+        labels, sql = list(column.type.labels), self._session
+        if column.charset != "utf8mb4" or not any("?" in label for label in labels):
+            return column
+        name = sql.quote(column.name)
+        for number, text in await sql.fetch(
+            f"SELECT DISTINCT CAST({name} AS UNSIGNED), {name} FROM {sql.rows_of(table)}"
+        ):
+            if number and column.type.kind is Kind.ENUM:
+                labels[number - 1] = text
+            elif number:
+                places = (place for place in range(len(labels)) if number >> place & 1)
+                for place, label in zip(places, text.split(","), strict=False):
+                    labels[place] = label
+        native = f"{column.base_type}({','.join(map(sql.literal, labels))})"
+        return column.but(type=column.type.but(labels=tuple(labels)), native_type=native)
+
+    async def view(self, path: Path) -> View:
+        table = (await self.tables([path]))[path]
+        rows = await self._listed(
+            "VIEWS", "VIEW_DEFINITION", f"AND TABLE_NAME = {self._session.literal(path.name)}"
+        )
+        return View(**path._asdict(), columns=table.columns, definition=rows[0][0] or "" if rows else "")
+
+    async def result_of(self, name: str, query: str) -> Table:
+        # Only one whole statement can be prepared, so afterwards it is safe between brackets.
+        fields = await self._session.call(lambda driver: wire.describe(driver, query))
+        if fields and len({field.name.lower() for field in fields}) == len(fields):
+            # As it will be read: the server may give a derived table's columns other types.
+            derived = f"SELECT * FROM ({query}\n) t"
+            fields = await self._session.call(lambda driver: wire.describe(driver, derived))
+        columns = tuple(structure.plain_column(field.name, of_field(field), name) for field in fields)
+        return Table(dialect=self._session.dialect, namespace="", name=name, columns=columns)
+
+    async def definitions(self, tables: Sequence[Table], *, whole: str | None) -> list[Definition]:
+        return []
+
+    async def leftovers(self, namespace: str) -> list[Note]:
+        things = [
+            *await self._listed("ROUTINES", "LOWER(ROUTINE_TYPE), ROUTINE_NAME", schema="ROUTINE_SCHEMA"),
+            *await self._listed("EVENTS", "'event', EVENT_NAME", schema="EVENT_SCHEMA"),
+            *await self._listed("TABLES", "'sequence', TABLE_NAME", "AND TABLE_TYPE = 'SEQUENCE'"),
+        ]
+        return [Note.left_out("", f"{kind} {name}", "its like is not copied") for kind, name in things]
+
+    async def children(self, parents: Collection[Path]) -> list[tuple[Path, Path]]:
+        facts = "DISTINCT TABLE_SCHEMA, CAST(TABLE_NAME AS BINARY), CAST(REFERENCED_TABLE_NAME AS BINARY)"
+        rows = (
+            await self._listed("KEY_COLUMN_USAGE", facts, schema="REFERENCED_TABLE_SCHEMA") if parents else []
+        )
+        pairs = (
+            (Path(schema, child.decode()), Path(self._database, parent.decode()))
+            for schema, child, parent in rows
+        )
+        return [pair for pair in pairs if pair[1] in parents]

@@ -1,0 +1,239 @@
+"""Writes rows through LOAD DATA LOCAL, or through INSERT where that is off or rows may exist already."""
+
+import json
+import re
+from bisect import bisect_right
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from decimal import Decimal
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from headrace.connectors.contract import Notify
+from headrace.connectors.database.fitting import MOMENTS, BadValues, ticks, unknown_labels
+from headrace.connectors.database.session import Fault, ServerRefused
+from headrace.connectors.database.sink import Destination, Loader
+from headrace.connectors.mysql import conversions, wire
+from headrace.connectors.mysql.session import MySQLSession
+from headrace.formats.arrow import Values
+from headrace.formats.text import Style, as_text, joined
+from headrace.tables import Column, Kind, Note
+
+_LINES = Style(separator=b"\t", end=b"\n", null=b"\\N", escapes={"\\": "\\", "\t": "t", "\n": "n", "\0": "0"})
+_TUPLES = Style(
+    start=b"(",
+    separator=b",",
+    end=b"),",
+    null=b"NULL",
+    quote=b"'",
+    binary_start=b"_binary",
+    escapes={"\\": "\\", "'": "'", "\0": "0"},
+)
+
+_FIRST_DAY, _DAY_AFTER_LAST = -719_162, 2_932_897  # 0001-01-01 and 10000-01-01.
+_DAY = 86_400_000_000
+# MySQL keeps a JSON number that is no 64-bit integer as a double, and parses long ones loosely.
+_LONG_NUMBER = r"[\d.]{16}|\d[eE][+-]?\d"
+_TRUNCATED, _NULL_IN_KEY = 1265, 1048
+
+
+class MySQLLoader(Loader):
+    def __init__(
+        self, session: MySQLSession, connect: Callable[[], Awaitable[MySQLSession]], notify: Notify
+    ) -> None:
+        self._session, self._notify = session, notify
+        self._hinted = False
+
+    async def bad_values(self, to: Destination, index: int, values: Values) -> AsyncIterator[BadValues]:
+        source, target = to.sources[index], to.targets[index]
+        ours, theirs, named = source.type.kind, target.type.kind, target.native_type
+        if ours in MOMENTS and theirs in MOMENTS and not source.zero_dates:
+            unit = 1 if ours is Kind.DATE else _DAY
+            outside = pc.or_(
+                pc.less(ticks(values), _FIRST_DAY * unit),
+                pc.greater_equal(ticks(values), _DAY_AFTER_LAST * unit),
+            )
+            yield BadValues(outside, "is outside the years 1 to 9999")
+        elif ours is Kind.FLOAT and theirs is Kind.FLOAT:
+            yield BadValues(pc.invert(pc.is_finite(values)), "is no finite number")
+        elif ours is Kind.DECIMAL and theirs is not Kind.TEXT and source.base_type == "numeric":
+            yield BadValues(_not_finite(values), "is no finite number")
+        elif theirs is Kind.ENUM:
+            # MySQL would take a number for a position, and another letter case for the label.
+            labels = (*target.type.labels, *[""] * _keeps_invalid_entries(source, target))
+            yield BadValues(unknown_labels(values, labels), f"is no label of {named}")
+        elif theirs is Kind.JSON and ours is Kind.JSON and not target.type.verbatim:
+            yield BadValues(
+                await self._altered_documents(values), "has a number that MySQL's JSON would round"
+            )
+        if target.base_type == "year":
+            yield BadValues(
+                pc.match_substring_regex(as_text(values), r"^[1-9]\d?$"), "would be given a century"
+            )
+        if target.base_type == "char" and not source.type.fixed and source.base_type != "char":
+            yield BadValues(pc.ends_with(as_text(values), " "), f"ends in a space, which {named} drops")
+        if not self._streams(to) and values.nbytes > (most := self._session.most_packet_bytes - 1024) // 2:
+            remedy = "is larger than the target's max_allowed_packet; raise that, or set local_infile=ON"
+            yield BadValues(pc.greater(pc.binary_length(_TUPLES.rows([values])), most), remedy)
+
+    async def _altered_documents(self, values: Values) -> Values:
+        """Ask the server about the few documents that it might change."""
+        suspects = pc.indices_nonzero(pc.match_substring_regex(values, _LONG_NUMBER)).to_pylist()
+        numbers = {row: _long_numbers(values[row].as_py()) for row in suspects}
+        distinct, altered = list(set().union(*numbers.values())), set()
+        for start in range(0, len(distinct), 10_000):
+            some = distinct[start : start + 10_000]
+            held = [number for number in some if abs(Decimal(number).adjusted()) < 308]
+            answer = await self._session.scalar(f"SELECT CAST('[{','.join(held)}]' AS JSON)")
+            back = json.loads(answer, parse_float=Decimal)
+            altered |= set(some) - {
+                number for number, kept in zip(held, back, strict=True) if Decimal(number) == kept
+            }
+        rows = pa.array([row for row, found in numbers.items() if found & altered], pa.int64())
+        return pc.is_in(pa.arange(0, len(values)), rows)
+
+    def _streams(self, to: Destination) -> bool:
+        return bool(self._session.has_local_infile) and not to.upsert_key
+
+    async def send(self, to: Destination, rows: pa.RecordBatch) -> None:
+        if not self._session.has_local_infile and not self._hinted:
+            self._hinted = True
+            message = (
+                "The target has local_infile off. To load faster, run SET GLOBAL local_infile = ON there."
+            )
+            await self._notify(Note(kind="hint", subject="local_infile", message=message))
+        columns = [_converted(*each) for each in zip(rows.columns, to.sources, to.targets, strict=True)]
+        if self._streams(to):
+            sql = self._load_data(to)
+            outcome = await self._session.call(
+                lambda driver: wire.load_data(driver, sql, joined(_LINES.rows(columns)))
+            )
+            await self._require_clean(to, rows, outcome)
+            return
+        head, tail = (part.encode() for part in self._insert(to))
+        tuples = _TUPLES.rows(columns)
+        for part in _parts(tuples, self._session.most_packet_bytes - len(head) - len(tail) - 16):
+            statement = b"".join((head, joined(tuples[part])[:-1], tail))
+            outcome = await self._session.call(partial(wire.run, sql=statement))
+            await self._require_clean(to, rows[part], outcome)
+
+    def _load_data(self, to: Destination) -> str:
+        # Bytes go in as they are, which suits binary and utf8mb4 columns. The others convert them.
+        sql, fields, assignments = self._session, [], []
+        for number, column in enumerate(to.targets):
+            if column.charset in ("", "utf8mb4") and column.base_type not in (
+                "json",
+                "uuid",
+                "inet4",
+                "inet6",
+            ):
+                fields.append(sql.quote(column.name))
+            else:
+                fields.append(f"@v{number}")
+                assignments.append(f"{sql.quote(column.name)} = CONVERT(@v{number} USING utf8mb4)")
+        return (
+            f"LOAD DATA LOCAL INFILE 'headrace' INTO TABLE {sql.path(*to.path)} CHARACTER SET binary"
+            f" ({', '.join(fields)})" + (f" SET {', '.join(assignments)}" if assignments else "")
+        )
+
+    def _insert(self, to: Destination) -> tuple[str, str]:
+        """What stands before the rows, and after."""
+        sql, names = self._session, [column.name for column in to.targets]
+        table = sql.path(*to.path)
+        head = f"INSERT INTO {table} ({sql.names(names)}) VALUES "
+        if not to.upsert_key:
+            return head, ""
+        old = {name: f"{table}.{sql.quote(name)}" for name in names}
+        new = {
+            n: f"VALUES({sql.quote(n)})" if sql.is_mariadb else f"headrace_new.{sql.quote(n)}" for n in names
+        }
+        # The clause also fires for other unique keys. A NULL in the key then makes the server object.
+        first, same_row = (
+            to.upsert_key[0],
+            " AND ".join(f"{old[name]} = {new[name]}" for name in to.upsert_key),
+        )
+        changes = [f"{old[first]} = IF({same_row}, {new[first]}, NULL)"]
+        changes += [f"{old[name]} = {new[name]}" for name in names if name != first]
+        return (
+            head,
+            f"{'' if sql.is_mariadb else ' AS headrace_new'} ON DUPLICATE KEY UPDATE {', '.join(changes)}",
+        )
+
+    async def _require_clean(self, to: Destination, rows: pa.RecordBatch, outcome: wire.Outcome) -> None:
+        """The server alters or drops what does not fit, and only warns."""
+        pairs = zip(to.sources, to.targets, rows.columns, strict=True)
+        blanks = {
+            t.name: pc.equal(values, "").true_count for s, t, values in pairs if _keeps_invalid_entries(s, t)
+        }
+        if outcome.warnings == sum(blanks.values()) < 0xFFFF and (
+            to.upsert_key or outcome.rows == rows.num_rows
+        ):
+            return
+        if rows.num_rows > 1:  # The sink will halve the batch, and ask again.
+            raise ServerRefused("some rows do not fit", Fault.VALUE)
+        for _, code, message in await self._session.fetch("SHOW WARNINGS"):
+            if not (code == _TRUNCATED and any(f"'{name}'" in message for name in blanks if blanks[name])):
+                raise self._refusal(to, code, message)
+        raise ServerRefused("the row was not stored as it is", Fault.VALUE)
+
+    def _refusal(self, to: Destination, code: int, message: str) -> Exception:
+        if to.upsert_key and code == _NULL_IN_KEY:
+            return ServerRefused("another row has the same value in a unique key", Fault.CONFLICT)
+        error = self._session.translate(code, message)
+        is_conflict = isinstance(error, ServerRefused) and error.fault is Fault.CONFLICT
+        return error if is_conflict else ServerRefused(message, Fault.VALUE, message)
+
+    def blamed_column(self, to: Destination, refusal: ServerRefused) -> int | None:
+        for index, column in enumerate(to.targets):
+            if re.search(
+                rf"""[cC]olumn (?:'(?:[^']*\.)?|`.*`\.`){re.escape(column.name)}['`]""", refusal.detail
+            ):
+                return index
+        return None
+
+
+def _keeps_invalid_entries(source: Column, target: Column) -> bool:
+    """Whether '' is the invalid entry on both sides. Each one that is written costs a warning."""
+    return source.type.kind is target.type.kind is Kind.ENUM and "" not in (
+        *source.type.labels,
+        *target.type.labels,
+    )
+
+
+def _not_finite(values: Values) -> Values:
+    if values.type == pa.string():
+        return pc.match_substring_regex(values, "[NI]")
+    return pc.equal(values.view(pa.binary(16)), pa.scalar(bytes(15) + b"\x80", pa.binary(16)))
+
+
+def _long_numbers(document: str) -> set[str]:
+    outside_strings = re.sub(r'"[^"\\]*(?:\\.[^"\\]*)*"', "", document)
+    return {text for text in re.findall(r"-?\d[\d.eE+-]*", outside_strings) if re.search(_LONG_NUMBER, text)}
+
+
+def _converted(values: Values, source: Column, target: Column) -> Values:
+    ours, theirs = source.type, target.type
+    if theirs.kind is Kind.BITS:
+        return conversions.bits(as_text(values))
+    if theirs.kind is Kind.GEOMETRY:
+        return conversions.geometries(values)
+    if ours.element and theirs.kind is Kind.JSON:
+        return conversions.arrays(values, ours.element.kind)
+    if ours.kind is Kind.INSTANT and theirs.kind is not Kind.TEXT:  # The session is in UTC.
+        return values.view(pa.timestamp("us"))
+    if target.base_type == "year":  # As text, 0 would be the year 2000.
+        return pc.utf8_lpad(as_text(values), 4, "0")
+    return values
+
+
+def _parts(tuples: Values, most_bytes: int) -> Iterator[slice]:
+    """Cut the rows into statements that fit a packet."""
+    ends = memoryview(tuples.buffers()[1]).cast("B").cast("i")
+    start = 0
+    while start < len(tuples):
+        stop = bisect_right(ends, ends[start] + most_bytes, start, len(tuples) + 1) - 1
+        if stop <= start:
+            raise ServerRefused("the row is larger than max_allowed_packet; raise that", Fault.VALUE)
+        yield slice(start, stop)
+        start = stop

@@ -1,0 +1,247 @@
+"""A connection to MySQL or MariaDB, through PyMySQL on a thread of its own."""
+
+import asyncio
+import re
+import struct
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
+from typing import Any, Literal, TypeVar
+
+import pymysql
+from pymysql.constants import CLIENT
+from pymysql.converters import escape_string
+
+from headrace.connectors.contract import Tag
+from headrace.connectors.database import failures
+from headrace.connectors.database.portable import NUMBERS
+from headrace.connectors.database.session import Fault, Purpose, ServerRefused, Session, tls_context
+from headrace.connectors.mysql import tagging, wire
+from headrace.errors import HeadraceError, Refused
+from headrace.messages.connections import Connection
+from headrace.tables import Column, Kind, Table
+
+T = TypeVar("T")
+
+ENGINE = "MySQL"
+DIALECTS = ("mysql", "mariadb")
+
+_YEAR = 31_536_000
+_SETTINGS = (
+    "time_zone = '+00:00', sql_select_limit = 18446744073709551615, sql_quote_show_create = 1,"
+    f" sql_safe_updates = 0, sql_big_selects = 1, sql_auto_is_null = 0, wait_timeout = {_YEAR},"
+    f" net_write_timeout = {_YEAR}, net_read_timeout = 3600, lock_wait_timeout = 10, completion_type = 0,"
+    # Not strict, so that zero dates and the like can be written; the loader takes any warning for a refusal.
+    " sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION', sql_notes = 1"
+)
+_DIALECT_SETTINGS = {
+    "mysql": "max_execution_time = 0, information_schema_stats_expiry = 0",
+    "mariadb": "max_statement_time = 0, idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0",
+}
+
+_LOST = (1053, 1152, 1158, 1159, 1160, 1161, 1927, 2006, 2013, 2014, 2055, 4031)
+_CONTENDED = (1021, 1037, 1038, 1041, 1114, 1205, 1206, 1213, 1317, 1412, 1461, 1969, 3024)
+_FAULTS = {
+    **dict.fromkeys((1044, 1045, 1142, 1143, 1227, 1370), Fault.DENIED),
+    **dict.fromkeys((1007, 1050, 1061, 1826, 3822), Fault.EXISTS),
+    **dict.fromkeys((1062, 1451, 1452, 1586), Fault.CONFLICT),
+    **dict.fromkeys((1118, 1526, 3140, 3157, 3643, 3819, 4025, 1048, 1263, 1416, 3151, 3037), Fault.VALUE),
+}
+
+
+class MySQLSession(Session):
+    has_namespaces = False
+    may_truncate = "DROP"
+    share_lock = "LOCK IN SHARE MODE"
+
+    def __init__(self, driver: wire.Driver, connection: Connection, database: str, purpose: Purpose) -> None:
+        self._driver, self._connection, self._purpose = driver, connection, purpose
+        self._thread = ThreadPoolExecutor(1)
+        self._busy = self._closed = False
+        self.is_mariadb = "MariaDB" in driver.get_server_info()
+        self.dialect = DIALECTS[self.is_mariadb]
+        self.default_namespace = database
+
+    async def configure(self, tag: Tag | None) -> None:
+        await self.execute(f"SET SESSION {_SETTINGS}, {_DIALECT_SETTINGS[self.dialect]}")
+        if self._purpose == "source":
+            await self.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        elif self._purpose == "target":
+            # Tables load in any order; their foreign keys are checked afterwards.
+            await self.execute("SET SESSION foreign_key_checks = 0, unique_checks = 1")
+            await self.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        server = "CONCAT_WS(':', @@hostname, @@port, @@datadir)" if self.is_mariadb else "@@server_uuid"
+        [
+            (server, database, user, self._folds, self.most_packet_bytes, self.has_local_infile)
+        ] = await self.fetch(
+            f"SELECT {server}, DATABASE(), CURRENT_USER(), @@lower_case_table_names = 1, @@max_allowed_packet,"
+            " @@local_infile"
+        )
+        self.default_namespace, self.identity = database or "", f"{server}/{database}"
+        self.user = "@".join(map(self.literal, user.rsplit("@", 1)))
+        if tag:
+            await tagging.mark(self, self._purpose, tag)
+
+    async def call(self, work: Callable[[wire.Driver], T]) -> T:
+        """Run blocking work with the driver."""
+        self._busy = True
+        try:
+            result = await asyncio.get_running_loop().run_in_executor(self._thread, work, self._driver)
+        except (OSError, pymysql.InterfaceError) as error:
+            raise failures.lost(ENGINE, self._connection, error) from error
+        except pymysql.MySQLError as error:
+            self._busy = False
+            code, *_, message = error.args if len(error.args) > 1 else (2013, str(error))
+            raise self.translate(code, message, getattr(error, "sqlstate", None) or "") from error
+        self._busy = False
+        return result
+
+    def translate(self, code: int, message: str, state: str = "") -> HeadraceError:
+        if code in _LOST:
+            return failures.lost(ENGINE, self._connection, message)
+        if code in _CONTENDED:
+            return failures.contended(ENGINE, self._connection, message)
+        fault = _FAULTS.get(code, Fault.VALUE if state.startswith("22") else Fault.OTHER)
+        if code == 1005 and "errno: 121" in message:  # How MariaDB says that a foreign key exists.
+            fault = Fault.EXISTS
+        return ServerRefused(message[:600], fault, message)
+
+    async def fetch(self, sql: str) -> list[Any]:
+        def query(driver: wire.Driver) -> list[Any]:
+            with driver.cursor() as cursor:
+                cursor.execute(sql)
+                return list(cursor.fetchall())
+
+        return await self.call(query)
+
+    async def execute(self, sql: str) -> None:
+        await self.fetch(sql)
+
+    async def close(self) -> None:
+        def hang_up() -> None:
+            with suppress(pymysql.MySQLError):
+                self._driver.close()
+
+        if self._closed:
+            return
+        self._closed = True
+        if self._busy:
+            wire.interrupt(self._driver)
+        await asyncio.get_running_loop().run_in_executor(self._thread, hang_up)
+        self._thread.shutdown(wait=False)
+
+    async def fence(self, tag: Tag, *, own: bool) -> None:
+        await tagging.kill(self, self._purpose, tag, own=own)
+
+    async def require_writable(self, table: Table, *, update: bool, empty: bool) -> None:
+        name, column = self.path(table.namespace, table.name), self.quote(table.columns[0].name)
+        probes = [f"INSERT INTO {name} () VALUES ()", *[f"UPDATE {name} SET {column} = DEFAULT"] * update]
+        for probe in probes:
+            await self.call(lambda driver, sql=probe: wire.describe(driver, sql))  # type: ignore[misc]
+
+    def quote(self, name: str) -> str:
+        return "`" + name.replace("`", "``") + "`"
+
+    def literal(self, text: str) -> str:
+        return f"'{escape_string(text)}'"
+
+    def name_fits(self, name: str) -> bool:
+        return len(name) <= 64
+
+    def fold(self, table_name: str) -> str:
+        return table_name.lower() if self._folds else table_name
+
+    def value(self, column: Column, text: str) -> str:
+        if column.type.kind not in (*NUMBERS, Kind.BITS):
+            return self.literal(text)
+        # MySQL would compare a string as a double, and take a word for 0.
+        try:
+            number = Decimal({"true": "1", "false": "0"}.get(text.strip().lower(), text))
+            if not number.is_finite() or abs(number.adjusted()) > 400:
+                raise InvalidOperation
+        except InvalidOperation:
+            raise Refused(
+                f"Column {column.name} holds numbers, and its filter has {text!r}.", remedy="Give a number."
+            ) from None
+        if column.type.kind is Kind.FLOAT:
+            return f"CAST({number:e} AS FLOAT)" if column.type.bits == 32 else f"{number:e}"
+        return f"{number:f}"
+
+    def like(self, column: Column, pattern: str) -> str:
+        text = f"CONVERT({self.quote(column.name)} USING utf8mb4)"
+        return f"LOWER({text}) COLLATE utf8mb4_bin LIKE LOWER({self.literal(pattern)})"
+
+    def key_text(self, column: Column) -> str:
+        name, kind = self.quote(column.name), column.type.kind
+        if kind in (Kind.TEXT, Kind.BINARY, Kind.JSON):
+            return f"HEX({name})"
+        # These sort by their number, and compare by it only with a number.
+        if kind in (Kind.ENUM, Kind.SET, Kind.BITS):
+            return f"CAST(CAST({name} AS UNSIGNED) AS CHAR)"
+        return f"CAST({f'CAST({name} AS DOUBLE)' if kind is Kind.FLOAT else name} AS CHAR)"
+
+    def key_value(self, column: Column, text: str) -> str:
+        kind = column.type.kind
+        if kind in (Kind.TEXT, Kind.BINARY, Kind.JSON):
+            return f"_{column.charset or 'binary'} X'{bytes.fromhex(text).hex()}'"
+        if kind in (Kind.ENUM, Kind.SET, Kind.BITS, *NUMBERS):
+            return f"{Decimal(text):e}" if kind is Kind.FLOAT else f"{Decimal(text):f}"
+        return self.literal(text)
+
+    def compare_keys(self, columns: list[str], operator: Literal["<", ">", ">="], values: list[str]) -> str:
+        # A row comparison would scan the whole index.
+        if len(columns) == 1:
+            return f"{columns[0]} {operator} {values[0]}"
+        rest = self.compare_keys(columns[1:], operator, values[1:])
+        return f"({columns[0]} {operator[0]} {values[0]} OR ({columns[0]} = {values[0]} AND {rest}))"
+
+
+async def connect(connection: Connection, database: str, purpose: Purpose, tag: Tag | None) -> MySQLSession:
+    context = tls_context(connection)
+
+    def dial() -> wire.Driver:
+        driver = pymysql.connect(
+            host=connection.host,
+            port=connection.port,
+            user=connection.username,
+            password=connection.password.get_secret_value().encode(),
+            database=database or None,
+            charset="utf8mb4",
+            ssl=context,
+            ssl_disabled=context is None,
+            autocommit=True,
+            connect_timeout=10,
+            read_timeout=10,
+            # Only the flag: with `local_infile` the driver would open any file that the server names.
+            client_flag=CLIENT.LOCAL_FILES if purpose == "target" else 0,
+            max_allowed_packet=1 << 30,
+            program_name="headrace",
+        )
+        wire.wait_without_limit(driver)
+        return driver
+
+    try:
+        driver = await asyncio.to_thread(dial)
+    except (pymysql.MySQLError, OSError, ValueError, struct.error) as error:
+        raise _connect_failure(error, connection, database) from None
+    session = MySQLSession(driver, connection, database, purpose)
+    try:
+        await session.configure(tag)
+    except BaseException:
+        await session.close()
+        raise
+    return session
+
+
+def _connect_failure(error: Exception, connection: Connection, database: str) -> HeadraceError:
+    code, message = (
+        error.args if isinstance(error, pymysql.MySQLError) and len(error.args) == 2 else (0, error)
+    )
+    if code == 1049:
+        return failures.no_database(ENGINE, connection, database)
+    if code in (1044, 1045, 1130, 1698, 1820, 1862, 2059, 3118, 3159, 4151):
+        return failures.login_refused(ENGINE, connection, message)
+    if code == 2026 or re.search(r"\[SSL|SSL is required", str(message)):
+        return failures.tls_failed(ENGINE, connection, message)
+    return failures.unreachable(ENGINE, connection, message)

@@ -1,0 +1,61 @@
+"""Takes apart what SHOW CREATE TABLE prints, which alone has every detail of a table."""
+
+import re
+from dataclasses import dataclass
+
+_TOKEN = re.compile(r"""`(?:[^`]|``)*`|'(?:[^'\\]|\\.|'')*'|/\*.*?\*/|[^\s`'(),/]+|.""", re.DOTALL)
+_NAME = re.compile(r"`((?:[^`]|``)*)`|'(?:[^'\\]|\\.|'')*'", re.DOTALL)
+_ESCAPES = {"0": "\0", "n": "\n", "r": "\r", "Z": "\x1a", "t": "\t", "b": "\b"}
+
+
+@dataclass(frozen=True)
+class CreateTable:
+    items: list[list[str]]  # The words of each column, key and constraint.
+    options: list[str]
+    partitioning: str
+
+
+def split(text: str, *, at_commas: bool = False) -> list[str]:
+    """Cut at spaces, or at commas, that are outside quotes, comments and brackets."""
+    parts, depth = [""], 0
+    for token in _TOKEN.findall(text):
+        depth += (token == "(") - (token == ")")
+        if depth == 0 and (token == "," if at_commas else token.isspace()):
+            parts.append("")
+        else:
+            parts[-1] += token
+    return [part.strip() for part in parts if part.strip()]
+
+
+def parse(statement: str) -> CreateTable:
+    words = split(statement)
+    body = next(number for number, word in enumerate(words) if word.startswith("("))
+    options = words[body + 1 :]
+    # MySQL wraps the clause in a comment that only older servers skip.
+    starts = [n for n, word in enumerate(options) if re.match(r"(/\*!\d+ )?PARTITION\b", word)]
+    first = starts[0] if starts else len(options)
+    partitioning = re.sub(r"/\*!\d+ (.*?)\*/", r"\1", " ".join(options[first:]), flags=re.DOTALL)
+    return CreateTable([split(item) for item in inside(words[body])], options[:first], partitioning.strip())
+
+
+def inside(brackets: str) -> list[str]:
+    return split(brackets[brackets.index("(") + 1 : brackets.rindex(")")], at_commas=True)
+
+
+def names(text: str) -> tuple[str, ...]:
+    """Every quoted name, outside strings."""
+    return tuple(match[1].replace("``", "`") for match in _NAME.finditer(text) if match[1] is not None)
+
+
+def string(literal: str) -> str:
+    return re.sub(r"\\(.)|'(')", lambda m: m[2] or _ESCAPES.get(m[1], m[1]), literal[1:-1], flags=re.DOTALL)
+
+
+def take(words: list[str], *phrase: str, values: int = 0) -> list[str] | None:
+    """Remove `phrase` and the `values` words after it, and return those. None if it is not there."""
+    for at in range(len(words)):
+        if tuple(words[at : at + len(phrase)]) == phrase:
+            found = words[at + len(phrase) : at + len(phrase) + values]
+            del words[at : at + len(phrase) + values]
+            return found
+    return None

@@ -1,0 +1,88 @@
+"""Column types and keys for tables from another engine, within MySQL's limits."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from headrace.connectors.database.sites import Site
+from headrace.connectors.mysql.session import MySQLSession
+from headrace.connectors.mysql.types import spelling
+from headrace.tables import ForeignKey, Index, Kind
+
+_KEY_BYTES = 3072
+_ROW_BYTES = 60_000  # Of 65,535; the rest is left for lengths and NULL bits.
+_OTHER_BYTES = 32  # No number or time takes more.
+
+Link = tuple[Site, ForeignKey, Site]
+
+
+def _bytes(native: str) -> int | None:
+    """What a value may take in a key or a row. None for those that are kept apart, and need a prefix."""
+    if sized := re.match(r"(?:var)?(char|binary)\((\d+)\)", native):
+        return int(sized[2]) * (4 if sized[1] == "char" else 1)
+    return None if native in ("longtext", "longblob", "json") else _OTHER_BYTES
+
+
+def _shares(natives: Sequence[str]) -> list[int | None]:
+    """For each part of a key, the characters or bytes that it may have. None where it fits whole."""
+    sizes = [_bytes(native) for native in natives]
+    shares: list[int | None] = [None] * len(sizes)
+    room = _KEY_BYTES
+    for done, place in enumerate(sorted(range(len(sizes)), key=lambda place: sizes[place] or _KEY_BYTES + 1)):
+        share, size = room // (len(sizes) - done), sizes[place]
+        if size is None or size > share:
+            shares[place] = share // (1 if "b" in natives[place] else 4)
+        room -= min(share, size or share)
+    return shares
+
+
+class Sizing:
+    def __init__(self, session: MySQLSession, sites: Iterable[Site], links: Sequence[Link]) -> None:
+        self.types = {(s, c.name): spelling(c.type, session) for s in sites for c in s.table.columns}
+        self._keyed: set[tuple[Site, str]] = set()
+        for site in {site: None for site, _ in self.types}:
+            self._bound(site, site.table.key)
+        for child, key, parent in links:
+            self._bound(child, key.columns)
+            self._bound(parent, key.parent_columns)
+        self._match_integers(links)
+        for site in {site: None for site, _ in self.types}:
+            self._fit_row(site)
+
+    def _bound(self, site: Site, names: Sequence[str]) -> None:
+        """Primary and foreign keys need whole values, so their columns get a length that fits."""
+        places = [(site, name) for name in names if (site, name) in self.types]
+        self._keyed.update(places)
+        for place, share in zip(places, _shares([self.types[place] for place in places]), strict=True):
+            if share is not None:
+                self.types[place] = f"{'varbinary' if 'b' in self.types[place] else 'varchar'}({share})"
+                site.change(f"column {place[1]}", f"is part of a key, and so becomes {self.types[place]}")
+
+    def _match_integers(self, links: Sequence[Link]) -> None:
+        """Both ends of a foreign key must have the same integer type."""
+        order = ["smallint", "int", "bigint"]
+        pairs = [
+            ((child, name), (parent, parent_name))
+            for child, key, parent in links
+            for name, parent_name in zip(key.columns, key.parent_columns, strict=True)
+        ]
+        pairs = [pair for pair in pairs if all(self.types.get(place) in order for place in pair)]
+        while uneven := [(a, b) for a, b in pairs if self.types[a] != self.types[b]]:
+            for a, b in uneven:
+                self.types[a] = self.types[b] = max(self.types[a], self.types[b], key=order.index)
+
+    def _fit_row(self, site: Site) -> None:
+        """VARCHARs count in full against the size of a row; TEXT hardly does."""
+        sizes = {c.name: _bytes(self.types[site, c.name]) or _OTHER_BYTES for c in site.table.columns}
+        loose = [
+            c.name
+            for c in site.table.columns
+            if c.type.kind is Kind.TEXT and (site, c.name) not in self._keyed
+        ]
+        for name in sorted(loose, key=sizes.__getitem__, reverse=True):
+            if sum(sizes.values()) <= _ROW_BYTES:
+                return
+            self.types[site, name], sizes[name] = "longtext", _OTHER_BYTES
+            site.change(f"column {name}", "becomes longtext, as the row would be too wide for MySQL")
+
+    def prefixes(self, site: Site, index: Index) -> list[int | None]:
+        return _shares([self.types[site, name] for name in index.columns])

@@ -1,0 +1,158 @@
+"""The commands that PyMySQL has no call for. Only this module reaches into the driver. Its calls block."""
+
+import socket
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from pymysql.constants import COMMAND, FLAG
+from pymysql.err import raise_mysql_exception
+from pymysql.protocol import FieldDescriptorPacket, OKPacketWrapper
+
+from headrace.connectors.mysql.result_rows import Decoder
+from headrace.formats.arrow import BATCH_BYTES
+
+Driver = Any  # A `pymysql.Connection`, with its private parts.
+
+_CONTINUED = 0xFFFFFF
+_READ_BYTES = 256 << 10
+_WRITE_BYTES = 256 << 10
+_END_OF_ROWS = 0xFE
+
+
+class Outcome(NamedTuple):
+    rows: int
+    warnings: int
+
+
+class Prepared(NamedTuple):
+    id: int
+    fields: list[Any]
+
+
+def prepare(driver: Driver, sql: str) -> Prepared:
+    driver._execute_command(COMMAND.COM_STMT_PREPARE, sql)
+    statement, columns, parameters = driver._read_packet().read_struct("<xIHH")
+    _fields(driver, parameters)
+    return Prepared(statement, _fields(driver, columns))
+
+
+def describe(driver: Driver, sql: str) -> list[Any]:
+    """The columns that a statement would give. The server checks its syntax and our grants."""
+    statement, fields = prepare(driver, sql)
+    _release(driver, statement)
+    return fields
+
+
+def _release(driver: Driver, statement: int) -> None:
+    driver._execute_command(COMMAND.COM_STMT_CLOSE, struct.pack("<I", statement))
+
+
+def _fields(driver: Driver, count: int) -> list[Any]:
+    fields = [driver._read_packet(FieldDescriptorPacket) for _ in range(count)]
+    if count:
+        driver._read_packet()
+    return fields
+
+
+def read_batches(driver: Driver, sql: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    """Run a query as a prepared statement: its binary rows cost the server less, and keep floats exact."""
+    statement = prepare(driver, sql).id
+    driver._execute_command(COMMAND.COM_STMT_EXECUTE, struct.pack("<IBI", statement, 0, 1))
+    fields = _fields(driver, driver._read_packet().read_length_encoded_integer())
+    decoder = Decoder(schema, [(f.type_code, bool(f.flags & FLAG.UNSIGNED), f.length) for f in fields])
+    stream = _Stream(driver)
+    while True:
+        stream.drop(decoder.feed_packets(stream.unread))
+        if decoder.size() >= BATCH_BYTES:
+            yield decoder.take()
+        if stream.needs_more():
+            stream.fill()
+            continue
+        packet = stream.packet()
+        if packet[0] == _END_OF_ROWS:
+            break
+        if packet[0] != 0:
+            raise_mysql_exception(bytes(packet))
+        decoder.feed_row(packet)
+        del packet
+    _release(driver, statement)
+    if decoder.rows:
+        yield decoder.take()
+
+
+class _Stream:
+    """A window on the packets that arrive."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._file = driver._rfile
+        self._window = memoryview(bytearray(_READ_BYTES))
+        self.unread = self._window[:0]
+
+    def drop(self, size: int) -> None:
+        self.unread = self.unread[size:]
+
+    def needs_more(self) -> bool:
+        """Whether the next packet is cut short, and would fit the window."""
+        size = len(self.unread)
+        return size < 4 or size < 4 + int.from_bytes(self.unread[:3], "little") <= _READ_BYTES
+
+    def fill(self) -> None:
+        kept = len(self.unread)
+        self._window[:kept] = self.unread
+        got = self._file.readinto1(self._window[kept:])
+        if not got:
+            raise ConnectionResetError("the server closed the connection")
+        self.unread = self._window[: kept + got]
+
+    def packet(self) -> bytearray:
+        """The next packet of any size, with those that continue it."""
+        payload, size = bytearray(), _CONTINUED
+        while size == _CONTINUED:
+            header = bytearray()
+            self._take(header, 4)
+            size = int.from_bytes(header[:3], "little")
+            self._take(payload, size)
+        return payload
+
+    def _take(self, into: bytearray, size: int) -> None:
+        while size:
+            if not self.unread:
+                self.fill()
+            part = self.unread[:size]
+            into += part
+            size -= len(part)
+            self.drop(len(part))
+
+
+def run(driver: Driver, sql: bytes) -> Outcome:
+    driver._execute_command(COMMAND.COM_QUERY, sql)
+    return _outcome(driver)
+
+
+def load_data(driver: Driver, sql: str, data: memoryview) -> Outcome:
+    """Answer the server's request for a file with `data`, whichever file it names."""
+    driver._execute_command(COMMAND.COM_QUERY, sql)
+    driver._read_packet()
+    for start in range(0, len(data), _WRITE_BYTES):
+        driver.write_packet(bytes(data[start : start + _WRITE_BYTES]))
+    driver.write_packet(b"")
+    return _outcome(driver)
+
+
+def _outcome(driver: Driver) -> Outcome:
+    answer: Any = OKPacketWrapper(driver._read_packet())
+    return Outcome(answer.affected_rows, answer.warning_count)
+
+
+def interrupt(driver: Driver) -> None:
+    """Wake the thread that waits for the server. May be called from any thread."""
+    with suppress(OSError, AttributeError):
+        socket.socket.shutdown(driver._sock, socket.SHUT_RDWR)
+
+
+def wait_without_limit(driver: Driver) -> None:
+    driver._read_timeout = None
+    driver._sock.settimeout(None)

@@ -1,0 +1,297 @@
+"""The DDL for a PostgreSQL target."""
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, suppress
+
+from headrace.connectors.contract import Notify
+from headrace.connectors.database.architect import (
+    UNREADABLE_SEQUENCE,
+    Architect,
+    placement,
+    statement,
+    unless_denied,
+)
+from headrace.connectors.database.catalog import Path, path_of
+from headrace.connectors.database.sites import Names, Site, path_for, shortened
+from headrace.connectors.postgres.needs import Needs
+from headrace.connectors.postgres.sequences import advance
+from headrace.connectors.postgres.session import DIALECT, PostgresSession
+from headrace.connectors.postgres.types import spelling
+from headrace.connectors.postgres.waves import Waves, add_foreign_key
+from headrace.errors import HeadraceError
+from headrace.messages.layout import Layout, Placement, Statement
+from headrace.messages.plan import TargetPlan
+from headrace.tables import Column, Index, IndexPart, Kind, Note, Table, Term
+
+_PROGRESS_LOCK = 0x4852_0002
+# A transaction holds several locks for each table that it makes, and the server has room for a few thousand.
+_TABLES_PER_TRANSACTION = 250
+_INDEXABLE_CHARACTERS = 670  # A B-tree entry has 2,700 bytes at most.
+
+
+class PostgresArchitect(Architect):
+    def __init__(self, session: PostgresSession, plan: TargetPlan) -> None:
+        super().__init__(session, plan)
+        self._session = session
+        self._collations: set[str] = set()
+
+    async def design(self, sites: Sequence[Site], home: str) -> Layout:
+        sql, self._home = self._session, home
+        new = [site for site in sites if site.create]
+        self._needs = needs = Needs(sql, home, replace=self.plan.schema_policy == "drop_and_recreate")
+        await needs.plan(new, [self._path(site, table) for site in new for table in self.family(site)])
+        self.note_definitions([site for site in new if not self.is_native(site)])
+        for collation in {
+            column.collation for site in new for column in site.table.columns if self.is_native(site)
+        }:
+            if collation and (await sql.fetch("SELECT to_regcollation($1)::oid", collation))[0][0]:
+                self._collations.add(collation)
+        waves = Waves(sql)
+        await waves.plan([site for site in sites if site.loads_existing])
+
+        tables = [list(self._creation(site)) for site in new]
+        first = list(waves.drops)
+        if replaced := [sql.path(*site.path) for site in new if site.existing]:
+            first.append(f"DROP TABLE {', '.join(replaced)}")
+        if emptied := [sql.rows_of(site.existing) for site in sites if site.empty and site.existing]:
+            first.append(f"TRUNCATE {', '.join(emptied)}")
+        groups = [[*first, *needs.drops, *needs.creation]]
+        for number, statements in enumerate(tables):
+            if number and number % _TABLES_PER_TRANSACTION == 0:
+                groups.append([])
+            groups[-1] += statements
+
+        links = [*self._foreign_keys(sites), *waves.links, *needs.completion]
+        return Layout(
+            placements=tuple(
+                placement(
+                    site, list(self._completion(site)) if site.create else (), waves.of.get(site.path, 0)
+                )
+                for site in sites
+            ),
+            creation=tuple(map(tuple, groups)),
+            undo=tuple(f"DROP TABLE {sql.path(*site.path)}" for site in new if not site.existing)
+            * (len(groups) > 1),
+            links=tuple(links),
+        )
+
+    def _path(self, site: Site, table: Table) -> Path:
+        return (
+            site.path
+            if table is site.table
+            else path_for(site.source, path_of(table), self._session, self._home)
+        )
+
+    def _name(self, site: Site, table: Table) -> str:
+        return self._session.path(*self._path(site, table))
+
+    def _creation(self, site: Site) -> Iterator[str]:
+        sql, table, name = self._session, site.table, self._name(site, site.table)
+        self.note_the_rest(site)
+        before: list[str] = []
+        after: list[str] = []
+        columns = ", ".join(self._column(site, column, before, after) for column in table.columns)
+        yield from (self._needs.search_path(site.source), *before)
+        yield f"CREATE TABLE {name} ({columns}) {self._options(site, table)}"
+        yield from after
+        for parent in self.family(site) if self.is_native(site) else ():
+            for part in parent.partitions:
+                yield (
+                    f"CREATE TABLE {self._name(site, part)} PARTITION OF {self._name(site, parent)}"
+                    f" {part.native_bound} {self._options(site, part)}"
+                )
+        for part in self.family(site):
+            if part.comment:
+                yield f"COMMENT ON TABLE {self._name(site, part)} IS {sql.literal(part.comment)}"
+
+    def _options(self, site: Site, table: Table) -> str:
+        if not self.is_native(site):
+            return ""
+        return f"PARTITION BY {table.partition_by.text}" if table.partition_by else table.native_options
+
+    def _column(self, site: Site, column: Column, before: list[str], after: list[str]) -> str:
+        sql, native = self._session, self.is_native(site)
+        name = sql.quote(site.columns[column.name])
+        if native:
+            words = [name, column.native_type]
+        else:
+            words = [
+                name,
+                self._needs.enum(site, column) if column.type.kind is Kind.ENUM else spelling(column.type),
+            ]
+        if native and column.collation in self._collations:
+            words.append(f"COLLATE {column.collation}")
+        elif native and column.collation:
+            site.leave_out(f"collation of column {column.name}", f"the target has no {column.collation}")
+        if not column.nullable and not self._loose(site, column):
+            words.append("NOT NULL")
+        if formula := self.formula(site, column):
+            virtual = native and not column.stored and sql.version >= 18
+            words.append(f"GENERATED ALWAYS AS ({formula}) {'VIRTUAL' if virtual else 'STORED'}")
+        elif column.sequence:
+            words.append(self._numbering(site, column, before, after))
+        elif default := self.expression(site, f"default of column {column.name}", column.default):
+            words.append(f"DEFAULT {default}")
+        if column.on_update:
+            site.leave_out(f"ON UPDATE of column {column.name}", "PostgreSQL needs a trigger for that")
+        if column.comment:
+            after.append(f"COMMENT ON COLUMN {sql.path(*site.path)}.{name} IS {sql.literal(column.comment)}")
+        return " ".join(words)
+
+    def _loose(self, site: Site, column: Column) -> bool:
+        return self.may_be_nulled(site, column, zero_dates=column.zero_dates)
+
+    def _numbering(self, site: Site, column: Column, before: list[str], after: list[str]) -> str:
+        sql, sequence, native = self._session, column.sequence, self.is_native(site)
+        assert sequence is not None
+        options, namespace = sequence.native_options if native else "", site.path.namespace
+        if native and sequence.style == "shared":
+            shared = sql.path(self._needs.namespace(site.source, sequence.namespace), sequence.name)
+            return f"DEFAULT nextval({sql.literal(shared)})"
+        wanted = sequence.name if native else f"{site.path.name}_{column.name}_seq"
+        name = sql.path(namespace, self._needs.claim(namespace, wanted, site.path.name))
+        # An identity column must be an integer, which an unsigned bigint's is not.
+        is_integer = column.type.kind is Kind.INTEGER and column.type.signed_bits <= 64
+        if is_integer and (sequence.style != "serial" or not native):
+            when = "ALWAYS" if native and sequence.style == "identity_always" else "BY DEFAULT"
+            return f"GENERATED {when} AS IDENTITY (SEQUENCE NAME {name} {options})"
+        before.append(f"CREATE SEQUENCE {name} {options}")
+        after.append(
+            f"ALTER SEQUENCE {name} OWNED BY {sql.path(*site.path)}.{sql.quote(site.columns[column.name])}"
+        )
+        return f"DEFAULT nextval({sql.literal(name)})"
+
+    def _completion(self, site: Site) -> Iterator[Statement]:
+        sql = self._session
+        alter = f"ALTER TABLE {sql.path(*site.path)}"
+        loose = {
+            f"NOT NULL of column {column.name}": f"ALTER {sql.quote(site.columns[column.name])} SET NOT NULL"
+            for column in site.table.columns
+            if self._loose(site, column)
+        }
+        if loose:  # Together they need one scan.
+            singly = tuple(statement(site, subject, f"{alter} {change}") for subject, change in loose.items())
+            yield statement(site, "NOT NULL", f"{alter} {', '.join(loose.values())}").but(otherwise=singly)
+        for table in self.family(site):
+            start = f"{self._needs.search_path(site.source)}; "
+            if table.primary_key:
+                yield statement(
+                    site, "primary key", start + self._index(site, table, table.primary_key), required=True
+                )
+            for index in self.indexes(site, table):
+                if usable := index if self.is_native(site) else _without_prefixes(site, index):
+                    yield statement(site, f"index {index.name}", start + self._index(site, table, usable))
+            names = Names(sql)
+            for check, condition in self.checks(site, table):
+                add = f"ADD CONSTRAINT {sql.quote(names.claim(check.name))} CHECK ({condition})"
+                add += "" if check.validated else " NOT VALID"
+                yield statement(
+                    site, f"check {check.name}", f"{start}ALTER TABLE {self._name(site, table)} {add}"
+                )
+
+    def _index(self, site: Site, table: Table, index: Index) -> str:
+        sql, native, path = self._session, self.is_native(site), self._path(site, table)
+        is_key = index is table.primary_key
+        name = self._needs.claim(
+            path.namespace, index.name if native or not is_key else f"{path.name}_pkey", path.name
+        )
+        if native:
+            body, is_constraint = index.native, index.constraint
+        elif is_key:
+            body, is_constraint = f"PRIMARY KEY ({sql.names(site.columns[c] for c in index.columns)})", True
+        else:
+            parts = ", ".join(
+                self._index_part(site, part) + " DESC" * part.descending for part in index.parts
+            )
+            body, is_constraint = f"({parts})", False
+        if is_constraint:
+            create = f"ALTER TABLE {sql.path(*path)} ADD CONSTRAINT {sql.quote(name)} {body}"
+        else:
+            create = f"CREATE {'UNIQUE ' * index.unique}INDEX {sql.quote(name)} ON {sql.path(*path)} {body}"
+        if index.comment:
+            create += f"; COMMENT ON INDEX {sql.path(path.namespace, name)} IS {sql.literal(index.comment)}"
+        return create
+
+    def _index_part(self, site: Site, part: IndexPart) -> str:
+        name = self._session.quote(site.columns[part.column or ""])
+        return f"substr({name}, 1, {part.prefix})" if part.prefix else name
+
+    def _foreign_keys(self, sites: Sequence[Site]) -> Iterator[Statement]:
+        sql = self._session
+        for site, table, key, parent in self.links(sites):
+            options = (
+                key.native_options
+                if self.is_native(site)
+                else f"ON UPDATE {key.on_update} ON DELETE {key.on_delete}"
+            )
+            add = f"ADD CONSTRAINT {sql.quote(shortened(key.name, sql.name_fits))} {self.reference(site, key, parent)}"
+            yield add_foreign_key(site, key, f"ALTER TABLE {self._name(site, table)} {add} {options}")
+
+    def spell(self, site: Site, term: Term, args: list[str]) -> str | None:
+        sql = self._session
+        match term.op:
+            case "column":
+                return sql.quote(site.columns[term.value])
+            case "text":
+                return sql.literal(term.value)
+            case "bits":
+                return f"B'{term.value}'"
+            case "bytes":
+                return f"'\\x{term.value}'"
+            case "concat":
+                return f"({' || '.join(args)})"
+            case "uuid":
+                return "gen_random_uuid()"
+            case "+" | "-" | "*":  # Other engines widen their integers; PostgreSQL would overflow.
+                return f"(({args[0]})::numeric {term.op} {args[1]})"
+        return None
+
+    def sends_verbatim(self, source: Table, pairs: Sequence[tuple[Column, Column]]) -> bool:
+        alike = all(a.verbatim and (a.base_type, a.type) == (b.base_type, b.type) for a, b in pairs)
+        return (
+            source.dialect == DIALECT
+            and self._session.driver.get_settings().server_encoding == "UTF8"
+            and alike
+        )
+
+    @asynccontextmanager
+    async def exclusively(self) -> AsyncIterator[None]:
+        await self._session.execute(f"SELECT pg_advisory_lock({_PROGRESS_LOCK})")
+        try:
+            yield
+        finally:
+            with suppress(HeadraceError):
+                await self._session.execute(f"SELECT pg_advisory_unlock({_PROGRESS_LOCK})")
+
+    async def settle(
+        self, label: str, source: Table, placement: Placement, now: Table, notify: Notify
+    ) -> None:
+        sql = self._session
+        for column, name in zip(source.columns, placement.columns, strict=True):
+            sequence = now.column(name).sequence
+            if sequence is None or now.column(name).type.kind not in (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT):
+                continue
+            furthest = max if sequence.increment > 0 else min
+            last = await sql.scalar(f"SELECT {furthest.__name__}({sql.quote(name)}) FROM {sql.rows_of(now)}")
+            wanted = [] if last is None else [int(last) + sequence.increment]
+            subject = f"sequence value of column {column.name}"
+            if column.sequence and column.sequence.next_value is None:
+                await notify(Note.left_out(label, subject, UNREADABLE_SEQUENCE))
+            elif column.sequence and column.sequence.next_value is not None:
+                wanted.append(column.sequence.next_value)
+            async with unless_denied(label, subject, notify):
+                if wanted:
+                    await sql.execute(
+                        advance(sql, sql.path(sequence.namespace, sequence.name), furthest(wanted))
+                    )
+
+
+def _without_prefixes(site: Site, index: Index) -> Index | None:
+    """A unique index keeps its meaning through `substr`. Another is of use only on whole values."""
+    cut = [site.table.column(part.column).type for part in index.parts if part.column and part.prefix]
+    if index.unique or not cut:
+        return index
+    if all(of.length for of in cut) and sum(of.length or 0 for of in cut) <= _INDEXABLE_CHARACTERS:
+        return index.but(parts=tuple(part.but(prefix=None) for part in index.parts))
+    site.leave_out(f"index {index.name}", "it is on the start of values that are too long for a B-tree")
+    return None

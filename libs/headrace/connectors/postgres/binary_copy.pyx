@@ -1,0 +1,243 @@
+"""PostgreSQL's binary COPY rows, to and from Arrow. The caller deals with the header and the trailer."""
+
+from libc.stdint cimport (
+    INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t,
+    uint64_t,
+)
+from libc.string cimport memcpy, memset
+
+from headrace.formats.columns cimport (
+    BOOLEAN, DATE, DECIMAL, DECIMAL_NAN, DURATION, FLOAT32, INSTANT, INT16, INT32, TEXT, TIMESTAMP, Builder,
+    Builders, Bytes, Output, View, Views, append, bytes_at, decimal_at, int128, integer_at, is_null,
+    malformed, put, put_bytes, put_integer, put_null, reserve, take_digits, uint128,
+)
+
+import pyarrow as pa
+
+cdef extern from *:
+    """
+    #define HR_EPOCH_MICROSECONDS INT64_C(946684800000000)
+    """
+    uint32_t swap32 "__builtin_bswap32"(uint32_t) noexcept nogil
+    uint64_t swap64 "__builtin_bswap64"(uint64_t) noexcept nogil
+    const int64_t EPOCH_MICROSECONDS "HR_EPOCH_MICROSECONDS"
+
+cdef enum:
+    EPOCH_DAYS = 10957  # PostgreSQL counts from the year 2000.
+    NEGATIVE = 0x4000
+    NOT_A_NUMBER = 0xC000
+
+# The types whose binary form is more than the text that carries them.
+cpdef enum Wrapping:
+    PLAIN
+    JSONB
+    BITS
+
+cdef int[5] POWERS = [1, 10, 100, 1000, 10000]
+
+
+cdef inline int64_t read_integer(const uint8_t* at, int size) noexcept nogil:
+    cdef uint64_t value = 0
+    if size == 8:
+        memcpy(&value, at, 8)
+        return <int64_t>swap64(value)
+    if size == 4:
+        memcpy(&value, at, 4)
+        return <int32_t>swap32(<uint32_t>value)
+    return <int16_t>(at[0] << 8 | at[1]) if size == 2 else at[0] != 0
+
+
+cdef inline uint8_t* write_integer(uint8_t* at, int64_t value, int size) noexcept nogil:
+    """Needs room for eight bytes, whatever `size` is."""
+    cdef uint64_t swapped = swap64(<uint64_t>value << (64 - 8 * size))
+    memcpy(at, &swapped, 8)
+    return at + size
+
+
+cdef inline int32_t field_size(const uint8_t* at, const uint8_t* end) except -2 nogil:
+    """The size of the field whose length word is at `at`, or -1 for NULL."""
+    cdef int32_t size = <int32_t>read_integer(at, 4) if end - at >= 4 else -2
+    if size < -1 or size > end - at - 4:
+        malformed("a COPY field runs past the end of its data")
+    return size
+
+
+cdef inline const uint8_t* row_start(const uint8_t* at, const uint8_t* end, int fields) except NULL nogil:
+    if end - at < 2 or read_integer(at, 2) != fields:
+        malformed("a COPY row has the wrong number of fields")
+    return at + 2
+
+
+cdef int decode_numeric(Builder* column, const uint8_t* at, int32_t size) except -1 nogil:
+    if size < 8 or size != 8 + 2 * read_integer(at, 2):
+        malformed("a numeric has the wrong length")
+    cdef int count = (size - 8) // 2, sign = <uint16_t>read_integer(at + 4, 2), index, step
+    # How many decimal places the present digit stands above the column's last one.
+    cdef int places = 4 * <int>read_integer(at + 2, 2) + 4 + column.scale
+    cdef int64_t digit
+    cdef int128 value = 0
+    if sign == NOT_A_NUMBER:
+        value = DECIMAL_NAN
+        return put(column, &value, 16)
+    if (sign != 0 and sign != NEGATIVE) or (count and places > 41):
+        malformed("a numeric is out of its column's range")
+    for index in range(count):
+        digit, step = read_integer(at + 8 + 2 * index, 2), max(0, min(places, 4))
+        if digit < 0 or digit > 9999 or (step < 4 and digit % POWERS[4 - step]):
+            malformed("a numeric has more decimals than its column")
+        value = <uint128>value * POWERS[step] + (digit if step == 4 else digit // POWERS[4 - step])
+        places -= 4
+    while count and places > 0:
+        value = <uint128>value * POWERS[min(places, 4)]
+        places -= 4
+    if sign == NEGATIVE:
+        value = -<uint128>value
+    return put(column, &value, 16)
+
+
+cdef inline int decode_field(Builder* column, const uint8_t* at, int32_t size) except -1 nogil:
+    if column.carrier >= TEXT:
+        return put_bytes(column, at, size)
+    if column.carrier == DECIMAL:
+        return decode_numeric(column, at, size)
+    if size != column.width:
+        malformed("a COPY field has the wrong length for its type")
+    cdef int64_t value = read_integer(at, size)
+    if column.carrier == DATE and value != INT32_MIN and value != INT32_MAX:
+        value += EPOCH_DAYS
+    elif (column.carrier == TIMESTAMP or column.carrier == INSTANT) and INT64_MIN < value < INT64_MAX:
+        value = min(value, INT64_MAX - 1 - EPOCH_MICROSECONDS) + EPOCH_MICROSECONDS
+    return put_integer(column, value)
+
+
+cdef class Decoder(Builders):
+    def feed(self, const uint8_t[::1] data):
+        """Add whole rows."""
+        cdef const uint8_t* at = &data[0]
+        cdef const uint8_t* end = at + data.shape[0]
+        cdef int32_t size
+        cdef int index
+        with nogil:
+            while at < end:
+                at = row_start(at, end, self.count)
+                for index in range(self.count):
+                    size = field_size(at, end)
+                    if size < 0:
+                        put_null(&self.columns[index])
+                    else:
+                        decode_field(&self.columns[index], at + 4, size)
+                    at += 4 + max(size, 0)
+                self.rows += 1
+
+
+def split_rows(data, int fields):
+    """Whole rows as a binary array with one value each, sharing the memory of `data`."""
+    cdef const uint8_t[::1] view = data
+    cdef const uint8_t* start = &view[0]
+    cdef const uint8_t* at = start
+    cdef const uint8_t* end = at + view.shape[0]
+    cdef Output offsets = Output()
+    cdef int32_t offset = 0
+    if view.shape[0] > INT32_MAX:
+        raise OverflowError("a batch holds 2 GB at most")
+    with nogil:
+        append(&offsets.content, &offset, 4)
+        while at < end:
+            at = row_start(at, end, fields)
+            for _ in range(fields):
+                at += 4 + max(field_size(at, end), 0)
+            offset = <int32_t>(at - start)
+            append(&offsets.content, &offset, 4)
+    rows = offsets.content.size // 4 - 1
+    return pa.Array.from_buffers(pa.binary(), rows, [None, offsets.take(), pa.py_buffer(data)], 0)
+
+
+cdef inline uint8_t* encode_numeric(uint8_t* out, int128 value, int scale) noexcept nogil:
+    cdef uint128 rest = -<uint128>value if value < 0 else <uint128>value
+    cdef uint16_t[12] digits  # In base 10,000, the last first.
+    cdef int count = 0, odd = scale % 4, sign = NEGATIVE if value < 0 else 0
+    if value == DECIMAL_NAN:
+        rest, odd, sign = 0, 0, NOT_A_NUMBER
+    if odd:
+        digits[0], count = take_digits(&rest, POWERS[odd]) * POWERS[4 - odd], 1
+    while rest:
+        digits[count] = take_digits(&rest, 10000)
+        count += 1
+    out = write_integer(out, 8 + 2 * count, 4)
+    out = write_integer(out, count, 2)
+    out = write_integer(out, count - (scale + 3) // 4 - 1, 2)
+    out = write_integer(write_integer(out, sign, 2), scale, 2)
+    while count:
+        count -= 1
+        out = write_integer(out, digits[count], 2)
+    return out
+
+
+cdef inline uint8_t* encode_fixed(uint8_t* out, const View* column, int64_t value) noexcept nogil:
+    cdef int size = 8
+    if column.carrier == BOOLEAN:
+        size = 1
+    elif column.carrier == INT16:
+        size = 2
+    elif column.carrier == INT32 or column.carrier == FLOAT32:
+        size = 4
+    elif column.carrier == DATE:
+        size = 4
+        value -= EPOCH_DAYS if INT32_MIN < value < INT32_MAX else 0
+    elif column.carrier == TIMESTAMP or column.carrier == INSTANT:
+        value = <uint64_t>value - (EPOCH_MICROSECONDS if INT64_MIN < value < INT64_MAX else 0)
+    elif column.carrier == DURATION:
+        # An interval: microseconds, then no days and no months.
+        return write_integer(write_integer(write_integer(out, 16, 4), value, 8), 0, 8)
+    return write_integer(write_integer(out, size, 4), value, size)
+
+
+cdef inline uint8_t* encode_bytes(
+    uint8_t* out, const uint8_t* value, size_t size, uint8_t wrapping
+) noexcept nogil:
+    cdef size_t index, packed = (size + 7) // 8
+    if wrapping == Wrapping.BITS:
+        out = write_integer(write_integer(out, 4 + packed, 4), size, 4)
+        memset(out, 0, packed)
+        for index in range(size):
+            out[index >> 3] |= (value[index] & 1) << (7 - (index & 7))
+        return out + packed
+    if wrapping == Wrapping.JSONB:
+        out = write_integer(write_integer(out, size + 1, 4), 1, 1)
+    else:
+        out = write_integer(out, size, 4)
+    memcpy(out, value, size)
+    return out + size
+
+
+def encode_rows(columns, const uint8_t[::1] wrappings):
+    """The rows of `columns`, each value in the binary form that matches its Arrow type."""
+    cdef Views views = Views(columns)
+    cdef Output output = Output()
+    cdef Bytes* buffer = &output.content
+    cdef const View* column
+    cdef const uint8_t* value
+    cdef uint8_t* out
+    cdef size_t size = 0
+    cdef int64_t row
+    cdef int index
+    if wrappings.shape[0] != views.count:
+        raise ValueError("each column needs one wrapping")
+    with nogil:
+        reserve(buffer, views.rows * views.count * 14)
+        for row in range(views.rows):
+            buffer.size = write_integer(reserve(buffer, 8), views.count, 2) - buffer.data
+            for index in range(views.count):
+                column = &views.columns[index]
+                out = reserve(buffer, 64)
+                if is_null(column, row):
+                    out = write_integer(out, -1, 4)
+                elif column.carrier >= TEXT:
+                    value = bytes_at(column, row, &size)
+                    out = encode_bytes(reserve(buffer, size + 64), value, size, wrappings[index])
+                elif column.carrier == DECIMAL:
+                    out = encode_numeric(out, decimal_at(column, row), column.scale)
+                else:
+                    out = encode_fixed(out, column, integer_at(column, row))
+                buffer.size = out - buffer.data
+    return memoryview(output.take()).cast("B")

@@ -1,0 +1,129 @@
+"""The types, sequences and extensions that tables need, as SQL to make them again."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from headrace.connectors.postgres import catalog_queries as queries
+from headrace.connectors.postgres.sequences import read_sequences
+from headrace.connectors.postgres.session import PostgresSession
+from headrace.connectors.postgres.types import Types
+from headrace.tables import Definition
+
+_COLLATE = "CASE WHEN {0} <> b.typcollation THEN ' COLLATE ' || {0}::regcollation ELSE '' END"
+
+_BODIES = f"""
+SELECT t.oid, CASE t.typtype
+    WHEN 'd' THEN (
+        SELECT format_type(b.oid, t.typtypmod) || {_COLLATE.format("t.typcollation")}
+        FROM pg_type b WHERE b.oid = t.typbasetype)
+    WHEN 'c' THEN (
+        SELECT '(' || coalesce(string_agg(
+            format('%I %s', attname, format_type(atttypid, atttypmod)) || {_COLLATE.format("attcollation")},
+            ', ' ORDER BY attnum), '') || ')'
+        FROM pg_attribute JOIN pg_type b ON b.oid = atttypid WHERE attrelid = t.typrelid)
+    WHEN 'r' THEN (
+        SELECT format('RANGE (subtype = %s, multirange_type_name = %s%s)', rngsubtype::regtype,
+                      rngmultitypid::regtype, ', collation = ' || nullif(rngcollation, 0)::regcollation)
+        FROM pg_range WHERE rngtypid = t.oid)
+    END
+FROM pg_type t LEFT JOIN pg_class c ON c.oid = t.typrelid
+WHERE t.oid = ANY($1::oid[]) AND coalesce(c.relkind, 'c') = 'c'
+"""
+
+# Those whose types, functions, operators or index methods the tables name.
+_EXTENSIONS = """
+WITH part(class, oid) AS (
+    SELECT 'pg_class'::regclass, unnest($1::oid[])
+    UNION SELECT 'pg_type'::regclass, unnest($2::oid[])
+    UNION SELECT classid, objid FROM pg_depend
+    WHERE refclassid = 'pg_class'::regclass AND refobjid = ANY($1::oid[]) AND deptype IN ('a', 'i')
+), needed(class, oid) AS (
+    SELECT * FROM part
+    UNION SELECT refclassid, refobjid FROM pg_depend JOIN part ON classid = class AND objid = oid
+    UNION SELECT 'pg_opclass'::regclass, unnest(indclass::oid[]) FROM pg_index WHERE indrelid = ANY($1::oid[]))
+SELECT DISTINCT x.extname, n.nspname
+FROM needed JOIN pg_depend ON classid = class AND objid = needed.oid AND deptype = 'e'
+JOIN pg_extension x ON x.oid = refobjid JOIN pg_namespace n ON n.oid = x.extnamespace
+ORDER BY 1
+"""
+
+
+async def read_definitions(
+    session: PostgresSession,
+    tables: list[int],
+    used_types: list[int],
+    used_sequences: list[int],
+    whole: str | None,
+) -> list[Definition]:
+    all_types, all_sequences = list(used_types), list(used_sequences)
+    if whole is not None:
+        all_types += [oid for (oid,) in await session.fetch(queries.OWN_TYPES, whole)]
+        all_sequences += [oid for (oid,) in await session.fetch(queries.FREE_SEQUENCES, whole)]
+    types = Types(session)
+    await types.load(all_types)
+    used = {row["oid"] for row in _parts_first(types, used_types, set())}
+    rows = [
+        row
+        for row in _parts_first(types, all_types, set())
+        if row["sort"] in "edcr" and row["namespace"] not in ("pg_catalog", "information_schema")
+        if not row["extension"]
+    ]
+    bodies = dict(await session.fetch(_BODIES, [row["oid"] for row in rows])) if rows else {}
+
+    found = [
+        Definition(kind="extension", namespace=namespace, name=name)
+        for name, namespace in await session.fetch(_EXTENSIONS, tables, list(types.rows))
+    ]
+    found += [
+        Definition(
+            kind="sequence",
+            namespace=row["namespace"],
+            name=row["name"],
+            native=f"AS {row['type']} {row['options']}",
+            next_value=row["next_value"],
+            used=oid in used_sequences,
+        )
+        for oid, row in (await read_sequences(session, all_sequences)).items()
+    ]
+    found += [
+        Definition(
+            kind="domain" if row["sort"] == "d" else "type",
+            namespace=row["namespace"],
+            name=row["name"],
+            native=_native(session, row, bodies[row["oid"]]),
+            used=row["oid"] in used,
+        )
+        for row in rows
+        if row["oid"] in bodies  # Not a table's row type.
+    ]
+    return found
+
+
+def _parts_first(types: Types, oids: Iterable[int], seen: set[int]) -> Iterator[Any]:
+    for oid in oids:
+        if oid not in seen:
+            seen.add(oid)
+            yield from _parts_first(types, types.rows[oid]["parts"], seen)
+            yield types.rows[oid]
+
+
+def enum_body(session: PostgresSession, labels: Iterable[str]) -> str:
+    return f"AS ENUM ({', '.join(map(session.literal, labels))})"
+
+
+def _native(session: PostgresSession, row: Any, body: str | None) -> str:
+    if row["sort"] == "e":
+        return enum_body(session, row["labels"])
+    clauses = [f"AS {body}"]
+    if row["default"]:
+        clauses.append(f"DEFAULT {row['default']}")
+    if row["not_null"]:
+        clauses.append("NOT NULL")
+    # The catalog notes, on each column, the checks that stay behind.
+    clauses += (f"CONSTRAINT {session.quote(c[0])} {c[1]}" for c in row["checks"] if is_copied(c))
+    return " ".join(clauses)
+
+
+def is_copied(domain_check: list[str]) -> bool:
+    _, definition, _, calls_function = domain_check
+    return calls_function == "false" and not definition.endswith(" NOT VALID")

@@ -1,0 +1,161 @@
+"""Writes rows through COPY: binary where every column allows it, else text."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from headrace.connectors.contract import Notify
+from headrace.connectors.database.catalog import Path
+from headrace.connectors.database.fitting import BadValues, unknown_labels
+from headrace.connectors.database.session import Fault, ServerRefused
+from headrace.connectors.database.sink import Destination, Loader
+from headrace.connectors.postgres.binary_copy import Wrapping, encode_rows
+from headrace.connectors.postgres.session import PostgresSession
+from headrace.formats.arrow import Values, carrier
+from headrace.formats.text import Style, has_nul, joined
+from headrace.tables import Column, Kind, Note
+
+HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
+TRAILER = b"\xff\xff"
+
+_TEXT_ROWS = Style(
+    separator=b"\t",
+    end=b"\n",
+    null=b"\\N",
+    escapes={"\\": "\\", "\t": "t", "\n": "n", "\r": "r", "\0": "0"},
+    binary_start=b"\\\\x",
+    in_hex=True,
+)
+
+_AS_CARRIED = (
+    "bool",
+    "int2",
+    "int4",
+    "int8",
+    "float4",
+    "float8",
+    "bytea",
+    "date",
+    "time",
+    "timestamp",
+    "timestamptz",
+)
+_STRINGS = dict.fromkeys(("text", "varchar", "bpchar", "json", "enum"), Wrapping.PLAIN) | {
+    "jsonb": Wrapping.JSONB,
+    "bit": Wrapping.BITS,
+    "varbit": Wrapping.BITS,
+}
+_SEND_BYTES = 4 << 20
+
+
+class PostgresLoader(Loader):
+    def __init__(
+        self, session: PostgresSession, connect: Callable[[], Awaitable[PostgresSession]], notify: Notify
+    ) -> None:
+        self._session, self._connect, self._notify = session, connect, notify
+        self._with_blank_label: set[tuple[Path, str]] = set()
+
+    async def bad_values(self, to: Destination, index: int, values: Values) -> AsyncIterator[BadValues]:
+        source, target = to.sources[index], to.targets[index]
+        if values.type == pa.string() and has_nul(values):
+            yield BadValues(
+                pc.match_substring(values, "\0"), "has a NUL character, which PostgreSQL cannot hold"
+            )
+        if target.type.kind is Kind.ENUM:
+            labels = target.type.labels
+            if to.created and source.type.kind is Kind.ENUM and "" not in labels:
+                if pc.equal(values, "").true_count:
+                    await self._add_blank_label(to, target)
+                labels = (*labels, "")
+            yield BadValues(unknown_labels(values, labels), f"is no label of {target.native_type}")
+
+    async def _add_blank_label(self, to: Destination, target: Column) -> None:
+        """For MySQL's invalid entry. A new label counts only once committed, hence another connection."""
+        if (to.path, target.name) in self._with_blank_label:
+            return
+        async with await self._connect() as other:
+            query = "SELECT atttypid::regtype::text FROM pg_attribute WHERE attrelid = $1::text::regclass AND attname = $2"
+            [(name,)] = await other.fetch(query, other.path(*to.path), target.name)
+            await other.execute(f"ALTER TYPE {name} ADD VALUE IF NOT EXISTS ''")
+        self._with_blank_label.add((to.path, target.name))
+        message = (
+            f"The type of column {target.name} of {to.label} gains the label '', which some of its rows hold."
+        )
+        await self._notify(
+            Note(kind="changed", table=to.label, subject=f"column {target.name}", message=message)
+        )
+
+    async def send(self, to: Destination, rows: pa.RecordBatch) -> None:
+        if not to.upsert_key:
+            await self._copy(to, to.path, rows)
+            return
+        sql, names = self._session, [column.name for column in to.targets]
+        columns, table = sql.names(names), sql.path(*to.path)
+        await sql.execute(f"CREATE TEMPORARY TABLE headrace_staging AS SELECT {columns} FROM {table} LIMIT 0")
+        await self._copy(to, Path("pg_temp", "headrace_staging"), rows)
+        changes = ", ".join(
+            f"{sql.quote(n)} = excluded.{sql.quote(n)}" for n in names if n not in to.upsert_key
+        )
+        await sql.execute(
+            f"INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT * FROM pg_temp.headrace_staging"
+            f" ON CONFLICT ({sql.names(to.upsert_key)}) DO {f'UPDATE SET {changes}' if changes else 'NOTHING'};"
+            " DROP TABLE pg_temp.headrace_staging"
+        )
+
+    async def _copy(self, to: Destination, path: Path, rows: pa.RecordBatch) -> None:
+        binary, data = (
+            (True, joined(rows.column(0))) if to.verbatim else await asyncio.to_thread(_encode, to, rows)
+        )
+
+        async def messages() -> AsyncIterator[Any]:
+            if binary:
+                yield HEADER  # No trailer is needed: the protocol ends the data.
+            for start in range(0, len(data), _SEND_BYTES):
+                yield data[start : start + _SEND_BYTES]
+
+        with self._session.translated():
+            status = await self._session.driver.copy_to_table(
+                path.name,
+                schema_name=path.namespace,
+                columns=[column.name for column in to.targets],
+                source=messages(),
+                format="binary" if binary else "text",
+            )
+        if (taken := int(status.split()[-1])) != rows.num_rows:
+            raise ServerRefused(f"a trigger let only {taken} of {rows.num_rows} rows in", Fault.VALUE)
+
+    def blamed_column(self, to: Destination, refusal: ServerRefused) -> int | None:
+        # The context is "COPY t, line 1, column c", with the value after a colon if it came as text.
+        named = [
+            index
+            for index, column in enumerate(to.targets)
+            if refusal.detail.endswith(f", column {column.name}")
+            or f", column {column.name}: " in refusal.detail
+        ]
+        return max(named, key=lambda index: len(to.targets[index].name), default=None)
+
+
+def _encode(to: Destination, rows: pa.RecordBatch) -> tuple[bool, memoryview]:
+    """Whether the rows are in binary, and their bytes."""
+    forms = [_binary_form(values, target) for values, target in zip(rows.columns, to.targets, strict=True)]
+    known = [form for form in forms if form]
+    if len(known) == len(forms):
+        return True, encode_rows([values for values, _ in known], bytes(wrapping for _, wrapping in known))
+    return False, joined(_TEXT_ROWS.rows(rows.columns))
+
+
+def _binary_form(values: Values, target: Column) -> tuple[Values, Wrapping] | None:
+    base = target.base_type
+    if values.type == pa.string():
+        return (values, _STRINGS[base]) if base in _STRINGS else None
+    if base == "numeric" and pa.types.is_integer(values.type):
+        values = values.cast(pa.decimal128(20, 0))
+    fits = (
+        (base in _AS_CARRIED and values.type == carrier(target.type))
+        or (base == "numeric" and pa.types.is_decimal(values.type))
+        or (base == "interval" and pa.types.is_duration(values.type))
+    )
+    return (values, Wrapping.PLAIN) if fits else None

@@ -1,0 +1,201 @@
+"""A connection to PostgreSQL, through asyncpg."""
+
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
+
+import asyncpg
+
+from headrace.connectors.contract import Tag
+from headrace.connectors.database import failures
+from headrace.connectors.database.session import Fault, Purpose, ServerRefused, Session, tls_context
+from headrace.errors import HeadraceError, Refused
+from headrace.messages.connections import Connection
+from headrace.tables import Column, Table
+
+ENGINE = "PostgreSQL"
+DIALECT = "postgresql"
+
+# Whatever the server, the database or the role has set, values are printed and read in one way.
+_SETTINGS = {
+    "TimeZone": "UTC",
+    "DateStyle": "ISO, YMD",
+    "IntervalStyle": "postgres",
+    "extra_float_digits": "3",
+    "bytea_output": "hex",
+    "xmloption": "content",
+    "array_nulls": "on",
+    "standard_conforming_strings": "on",
+    "quote_all_identifiers": "off",
+    "row_security": "off",  # An error, where a policy would hide rows.
+    "jit": "off",
+    "statement_timeout": "0",
+    "transaction_timeout": "0",
+    "idle_session_timeout": "0",
+    "idle_in_transaction_session_timeout": "0",
+    "default_transaction_isolation": "read committed",
+    # While we wait for a lock, the application queues behind us.
+    "lock_timeout": "10s",
+}
+
+_EXISTS = ("42P06", "42P07", "42710", "42P04", "42P16")  # The last: a second primary key.
+_CONFLICTS = ("23505", "23503", "23P01", "21000")
+
+
+class PostgresSession(Session):
+    dialect = DIALECT
+    has_namespaces = True
+    default_namespace = "public"
+    may_truncate = "TRUNCATE"
+    share_lock = "FOR SHARE"
+
+    def __init__(self, driver: "asyncpg.Connection[Any]", connection: Connection, purpose: Purpose) -> None:
+        self.driver, self._connection, self._purpose = driver, connection, purpose
+        self.version = driver.get_server_version().major
+        self.user = self.quote(connection.username)
+
+    async def configure(self, tag: Tag | None) -> None:
+        name = f"{self._tag_prefix(tag)}{tag.attempt}" if tag else "headrace"
+        settings = _SETTINGS | {"application_name": name}
+        if self._purpose == "source":
+            settings["default_transaction_read_only"] = "on"
+        known = [(k, v) for k, v in settings.items() if k != "transaction_timeout" or self.version >= 17]
+        [(self.identity, *_)] = await self.fetch(
+            "SELECT extract(epoch FROM pg_postmaster_start_time()) || '/' || current_database(),"
+            # Where money has two decimals, it is printed and read as a plain number.
+            " CASE scale(0::money::numeric) WHEN 2 THEN set_config('lc_monetary', 'C', false) END,"
+            " CASE current_setting('synchronous_commit')"
+            " WHEN 'off' THEN set_config('synchronous_commit', 'on', false) END,"
+            + ", ".join(f"set_config('{key}', {self.literal(value)}, false)" for key, value in known)
+        )
+
+    def _tag_prefix(self, tag: Tag) -> str:
+        return f"headrace {self._purpose} {tag.lineage_id} "
+
+    @contextmanager
+    def translated(self) -> Iterator[None]:
+        try:
+            yield
+        except asyncpg.PostgresError as error:
+            raise self._translate(error) from error
+        except (OSError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
+            if isinstance(error, OSError) or self.driver.is_closed() or "another operation" in str(error):
+                raise failures.lost(ENGINE, self._connection, error) from error
+            raise
+
+    def _translate(self, error: Any) -> HeadraceError:
+        state, message = error.sqlstate or "", error.message or str(error)
+        if state.startswith(("08", "57P")) and state != "08P01":
+            return failures.lost(ENGINE, self._connection, message)
+        if state.startswith(("40", "53", "55P03", "57014", "58")):
+            return failures.contended(ENGINE, self._connection, message)
+        fault = Fault.OTHER
+        if state == "42501" and "row-level security" not in message:
+            fault = Fault.DENIED
+        elif state in _EXISTS:
+            fault = Fault.EXISTS
+        elif state in _CONFLICTS:
+            fault = Fault.CONFLICT
+        elif state.startswith(("22", "23", "54")):
+            fault = Fault.VALUE
+        if (error.detail and not state.startswith("23")) or fault is Fault.CONFLICT:
+            message += f" ({str(error.detail)[:300].rstrip('.')})"
+        place = f", column {error.column_name}" if error.column_name else error.context
+        return ServerRefused(message[:600], fault, place or "")
+
+    async def fetch(self, sql: str, *arguments: object) -> list[Any]:
+        with self.translated():
+            return await self.driver.fetch(sql, *arguments)
+
+    async def execute(self, sql: str) -> None:
+        with self.translated():
+            await self.driver.execute(sql)
+
+    async def close(self) -> None:
+        self.driver.terminate()
+
+    async def fence(self, tag: Tag, *, own: bool) -> None:
+        prefix = self._tag_prefix(tag)
+        ours = (
+            "FROM pg_stat_activity WHERE pid <> pg_backend_pid() AND usename = session_user AND CASE WHEN"
+            " starts_with(application_name, $1) THEN substr(application_name, length($1) + 1)::int < $2 END"
+        )
+        await self.fetch(f"SELECT pg_terminate_backend(pid) {ours}", prefix, tag.attempt + own)
+        # All were signalled at once; now wait for each.
+        await self.fetch(f"SELECT pg_terminate_backend(pid, 2000) {ours}", prefix, tag.attempt + own)
+
+    async def require_writable(self, table: Table, *, update: bool, empty: bool) -> None:
+        for privilege in ["INSERT", *["UPDATE"] * update, *["TRUNCATE"] * empty]:
+            query = "SELECT has_table_privilege($1::text, $2::text)"
+            [(granted,)] = await self.fetch(query, self.path(table.namespace, table.name), privilege)
+            if not granted:
+                raise ServerRefused(f"permission denied for {privilege}", Fault.DENIED)
+
+    def quote(self, name: str) -> str:
+        return '"' + name.replace('"', '""') + '"'
+
+    def literal(self, text: str) -> str:
+        if "\0" in text:
+            raise Refused(f"{ENGINE} takes no NUL character, as in {text[:80]!r}.", remedy="Remove it.")
+        return "'" + text.replace("'", "''") + "'"
+
+    def name_fits(self, name: str) -> bool:
+        return len(name.encode()) <= 63
+
+    def value(self, column: Column, text: str) -> str:
+        return self.literal(text)
+
+    def like(self, column: Column, pattern: str) -> str:
+        return f'{self.quote(column.name)}::text COLLATE "default" ILIKE {self.literal(pattern)}'
+
+    def as_text(self, column: Column) -> str:
+        """The value as its type prints it, from which a cast to text can differ."""
+        name = self.quote(column.name)
+        return f"CASE WHEN num_nulls({name}) = 0 THEN concat({name}) END"
+
+    def key_text(self, column: Column) -> str:
+        return self.as_text(column)
+
+    def key_value(self, column: Column, text: str) -> str:
+        return f"{self.literal(text)}::{column.native_type}"
+
+    def compare_keys(self, columns: list[str], operator: Literal["<", ">", ">="], values: list[str]) -> str:
+        return f"({', '.join(columns)}) {operator} ({', '.join(values)})"
+
+    def rows_of(self, table: Table) -> str:
+        # A table that inherits from this one is a table of its own.
+        return ("" if table.partitioned else "ONLY ") + self.path(table.namespace, table.name)
+
+
+async def connect(
+    connection: Connection, database: str, purpose: Purpose, tag: Tag | None
+) -> PostgresSession:
+    database = database or "postgres"
+    try:
+        driver = await asyncpg.connect(
+            host=[connection.host],
+            port=connection.port,
+            user=connection.username,
+            password=connection.password.get_secret_value(),
+            database=database,
+            ssl=tls_context(connection) or False,
+            timeout=10,
+            statement_cache_size=0,
+        )
+    except asyncpg.InvalidCatalogNameError:
+        raise failures.no_database(ENGINE, connection, database) from None
+    except (asyncpg.InvalidAuthorizationSpecificationError, asyncpg.InsufficientPrivilegeError) as error:
+        raise failures.login_refused(ENGINE, connection, error) from None
+    except (
+        OSError,
+        ValueError,
+        asyncpg.PostgresError,
+        asyncpg.InterfaceError,
+        asyncpg.InternalClientError,
+    ) as e:
+        is_tls = isinstance(e, ssl.SSLError) or "SSL upgrade" in str(e)
+        raise (failures.tls_failed if is_tls else failures.unreachable)(ENGINE, connection, e) from None
+    session = PostgresSession(driver, connection, purpose)
+    await session.configure(tag)
+    return session

@@ -1,0 +1,121 @@
+"""Reads rows through binary COPY, on connections that share an exported snapshot."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import pyarrow as pa
+
+from headrace.connectors.contract import Emit, Notify, Snapshot
+from headrace.connectors.database.queries import select
+from headrace.connectors.database.session import explained
+from headrace.connectors.database.snapshot import DatabaseSnapshot
+from headrace.connectors.postgres.binary_copy import Decoder, split_rows
+from headrace.connectors.postgres.loader import HEADER, TRAILER
+from headrace.connectors.postgres.session import PostgresSession
+from headrace.formats.arrow import BATCH_BYTES, VERBATIM, carrier, schema_of
+from headrace.messages.layout import Route
+from headrace.messages.progress import Chunk
+from headrace.messages.survey import Extract
+from headrace.tables import Column
+
+_SENT_AS_TEXT = ("text", "varchar", "bpchar", "json", "enum")
+
+_BLOCKS_SOMEONE = """
+SELECT EXISTS (
+    SELECT FROM pg_locks waiting JOIN pg_locks held USING (locktype, database, relation)
+    WHERE NOT waiting.granted AND waiting.mode = 'AccessExclusiveLock' AND held.granted AND held.pid = ANY($1))
+"""
+
+
+class PostgresSnapshot(DatabaseSnapshot[PostgresSession]):
+    def __init__(self, readers: Sequence[PostgresSession], guard: PostgresSession) -> None:
+        super().__init__(readers)
+        self._guard = guard
+        self._pids = [session.driver.get_server_pid() for session in (guard, *readers)]
+
+    async def _is_in_the_way(self) -> bool:
+        [(blocks,)] = await self._guard.fetch(_BLOCKS_SOMEONE, self._pids)
+        return bool(blocks)
+
+    async def _read(
+        self,
+        session: PostgresSession,
+        extract: Extract,
+        route: Route,
+        chunk: Chunk,
+        limit: int | None,
+        emit: Emit,
+    ) -> None:
+        columns = [extract.table.columns[index] for index in route.columns]
+        outputs = [session.quote(c.name) if route.verbatim else _output(session, c) for c in columns]
+        decoder = None if route.verbatim else Decoder(schema_of(columns))
+        pending: list[bytes | memoryview] = []
+        size, skip = 0, len(HEADER)
+
+        def decode(data: memoryview) -> pa.RecordBatch:
+            if decoder is None:
+                return pa.record_batch([split_rows(data, len(columns))], schema=VERBATIM)
+            decoder.feed(data)
+            return decoder.take()
+
+        async def flush(*, last: bool) -> None:
+            nonlocal size, skip
+            data = memoryview(b"".join(pending))[skip : -len(TRAILER) if last else None]
+            pending.clear()
+            size = skip = 0
+            if data:
+                await emit(await asyncio.to_thread(decode, data))
+
+        async def collect(data: bytes) -> None:
+            # The server sends each row as one message, and asyncpg hands over whole messages.
+            nonlocal size
+            if size >= BATCH_BYTES:
+                await flush(last=False)
+            pending.append(data)
+            size += len(data)
+
+        with session.translated():
+            query = select(session, extract, outputs, chunk, limit)
+            await session.driver.copy_from_query(query, output=collect, format="binary")
+        await flush(last=True)
+
+
+def _output(session: PostgresSession, column: Column) -> str:
+    """An expression whose binary form is what the decoder expects for the column's carrier."""
+    if column.base_type == "money":
+        return f"{session.quote(column.name)}::money::numeric"
+    if carrier(column.type) == pa.string() and column.base_type not in _SENT_AS_TEXT:
+        return session.as_text(column)
+    return session.quote(column.name)
+
+
+@asynccontextmanager
+async def open_snapshot(
+    connect: Callable[[], Awaitable[PostgresSession]],
+    namespace: str,
+    extracts: Sequence[Extract],
+    lanes: int,
+    notify: Notify,
+) -> AsyncIterator[Snapshot]:
+    async with AsyncExitStack() as stack:
+
+        async def session() -> PostgresSession:
+            opened = await stack.enter_async_context(await connect())
+            await opened.execute(f"SET search_path = {opened.quote(namespace)}, public; SET lock_timeout = 0")
+            return opened
+
+        guard, *readers = await asyncio.gather(*(session() for _ in range(lanes + 1)))
+        # A table that is truncated or rewritten after a snapshot reads as empty in it, so lock them first.
+        touches = (f"SELECT FROM {guard.rows_of(e.table)} LIMIT 0" for e in extracts if not e.query)
+        with explained(
+            "The source's tables cannot be read", remedy="Reset the configuration to load afresh."
+        ):
+            await guard.execute("; ".join(["BEGIN", *touches]))
+        begin = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+        await readers[0].execute(begin)
+        name = await readers[0].scalar("SELECT pg_export_snapshot()")
+        for reader in readers[1:]:
+            await reader.execute(f"{begin}; SET TRANSACTION SNAPSHOT {reader.literal(name)}")
+        async with PostgresSnapshot(readers, guard).watched() as snapshot:
+            yield snapshot

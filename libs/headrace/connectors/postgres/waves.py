@@ -1,0 +1,79 @@
+"""Loading into tables whose foreign keys are enforced, which only a superuser can switch off.
+
+Parents load before their children. A key that closes a cycle is dropped, and added again after the rows.
+"""
+
+from collections.abc import Sequence
+from graphlib import CycleError, TopologicalSorter
+
+from headrace.connectors.database.architect import statement
+from headrace.connectors.database.catalog import Path, path_of
+from headrace.connectors.database.sites import Site
+from headrace.connectors.postgres.session import PostgresSession
+from headrace.messages.layout import Statement
+from headrace.tables import ForeignKey, Note, Table
+
+
+def add_foreign_key(site: Site, key: ForeignKey, sql: str) -> Statement:
+    """Rows without a parent are the source's business: they stay, and the key guards new rows."""
+    subject, label = f"foreign key {key.name}", site.extract.label
+    if not key.validated:
+        return statement(site, subject, f"{sql} NOT VALID")
+    caveat = f"Some rows of {label} have no parent in {key.parent}, so the {subject} is NOT VALID."
+    unchecked = statement(site, subject, f"{sql} NOT VALID").but(caveat=caveat)
+    return statement(site, subject, sql).but(otherwise=(unchecked,))
+
+
+class Waves:
+    def __init__(self, session: PostgresSession) -> None:
+        self._sql = session
+        self.of: dict[Path, int] = {}
+        self.drops: list[str] = []
+        self.links: list[Statement] = []
+
+    async def plan(self, kept: Sequence[Site]) -> None:
+        parts = [(site, part) for site in kept if site.existing for part in site.existing.family()]
+        roots = {path_of(part): site.path for site, part in parts}
+        keys: dict[tuple[Path, Path], list[tuple[Site, Table, ForeignKey]]] = {}
+        for site, part in parts:
+            for key in part.foreign_keys:
+                if parent := roots.get(Path(key.parent_namespace, key.parent)):
+                    keys.setdefault((site.path, parent), []).append((site, part, key))
+
+        while True:
+            sorter = TopologicalSorter[Path]()
+            for child, parent in keys:
+                sorter.add(child, parent)
+            try:
+                sorter.prepare()
+                break
+            except CycleError as cycle:
+                parent, child, *_ = cycle.args[1]
+                for each in keys.pop((child, parent)):
+                    await self._set_aside(*each)
+        wave = 0
+        while ready := sorter.get_ready():
+            self.of |= dict.fromkeys(ready, wave)
+            sorter.done(*ready)
+            wave += 1
+
+    async def _set_aside(self, site: Site, table: Table, key: ForeignKey) -> None:
+        sql = self._sql
+        name = sql.path(table.namespace, table.name)
+        query = "SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = $1::text::regclass"
+        [(is_ours,)] = await sql.fetch(query, name)
+        message = f"The foreign key {key.name} of the target table {table.name} is part of a cycle"
+        if is_ours:
+            add = (
+                f"ALTER TABLE {name} ADD CONSTRAINT {sql.quote(key.name)} FOREIGN KEY ({sql.names(key.columns)})"
+                f" REFERENCES {sql.path(key.parent_namespace, key.parent)} ({sql.names(key.parent_columns)})"
+                f" {key.native_options}"
+            ).rstrip()
+            self.drops.append(f"ALTER TABLE {name} DROP CONSTRAINT {sql.quote(key.name)}")
+            self.links.append(add_foreign_key(site, key, add))
+            message += f", so it is dropped until the load finishes. If you give the load up, run: {add}"
+        else:
+            message += (
+                ". Only the table's owner can set it aside, so a row that precedes its parent will fail."
+            )
+        site.notes.append(Note(kind="warning", table=site.extract.label, subject=key.name, message=message))

@@ -1,0 +1,1 @@
+"""Rows in Arrow, and as text."""

@@ -1,0 +1,46 @@
+"""The Arrow type that carries each column type.
+
+Values that Arrow has no place for ride outside the range that any engine uses; `columns.pxd` has the scheme.
+"""
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+import pyarrow as pa
+
+from headrace.tables import Column, Kind, Type
+
+Values: TypeAlias = pa.Array  # One column of a batch.
+
+BATCH_BYTES = 2 << 20
+
+# Of a batch whose rows stay in an engine's own wire format.
+VERBATIM = pa.schema([pa.field("row", pa.binary(), nullable=False)])
+
+_PLAIN = {
+    Kind.BOOLEAN: pa.bool_(),
+    Kind.BINARY: pa.binary(),
+    Kind.GEOMETRY: pa.binary(),  # Extended WKB.
+    Kind.DATE: pa.date32(),
+    Kind.TIME: pa.time64("us"),
+    Kind.DURATION: pa.duration("us"),
+    Kind.TIMESTAMP: pa.timestamp("us"),
+    Kind.INSTANT: pa.timestamp("us", "UTC"),
+}
+
+
+def carrier(of: Type) -> pa.DataType:
+    match of:
+        case Type(kind=Kind.INTEGER) if of.signed_bits > 64:
+            return pa.uint64()
+        case Type(kind=Kind.INTEGER):
+            return pa.int16() if of.signed_bits <= 16 else pa.int32() if of.signed_bits <= 32 else pa.int64()
+        case Type(kind=Kind.FLOAT):
+            return pa.float32() if of.bits == 32 else pa.float64()
+        case Type(kind=Kind.DECIMAL, precision=int(digits), scale=int(scale)) if 0 <= scale <= digits <= 38:
+            return pa.decimal128(digits, scale)
+    return _PLAIN.get(of.kind, pa.string())
+
+
+def schema_of(columns: Iterable[Column]) -> pa.Schema:
+    return pa.schema([(column.name, carrier(column.type)) for column in columns])

@@ -1,0 +1,251 @@
+"""Values as the text that databases read: one column at a time, or as whole rows."""
+
+from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, int64_t, uint8_t, uint64_t
+from libc.string cimport memchr, memcpy
+
+from headrace.formats.columns cimport (
+    BINARY, DATE, DAY, DECIMAL, DECIMAL_NAN, DURATION, INSTANT, OFF_CALENDAR_DAYS, TEXT, TIME, TIMESTAMP,
+    UINT64, Builder, Builders, Bytes, View, Views, append, bytes_at, decimal_at, end_value, int128,
+    integer_at, is_null, put_null, reserve, take_digits, uint128,
+)
+
+import pyarrow as pa
+
+cdef enum:
+    LONGEST_SCALAR = 64
+
+
+cdef inline uint8_t* word(uint8_t* out, const char* text, size_t size) noexcept nogil:
+    memcpy(out, text, size)
+    return out + size
+
+
+cdef inline uint8_t* digits(uint8_t* out, uint128 number, int least, int scale=0) noexcept nogil:
+    """At least `least` digits, with a point before the last `scale`."""
+    cdef uint8_t[40] reversed_digits
+    cdef int count = 0
+    while number or count < least:
+        reversed_digits[count] = c'0' + take_digits(&number, 10)
+        count += 1
+    while count:
+        if count == scale:
+            out = word(out, ".", 1)
+        count -= 1
+        out[0] = reversed_digits[count]
+        out += 1
+    return out
+
+
+cdef inline uint8_t* signed_number(uint8_t* out, int128 number, int scale) noexcept nogil:
+    if number < 0:
+        return digits(word(out, "-", 1), -<uint128>number, scale + 1, scale)
+    return digits(out, number, scale + 1, scale)
+
+
+cdef uint8_t* clock(uint8_t* out, int64_t microseconds) noexcept nogil:
+    cdef uint64_t span = microseconds
+    if microseconds < 0:
+        out, span = word(out, "-", 1), -span
+    out = word(digits(out, span // 1000000 // 3600, 2), ":", 1)
+    out = word(digits(out, span // 1000000 // 60 % 60, 2), ":", 1)
+    out = digits(out, span // 1000000 % 60, 2)
+    if span % 1000000:
+        out = digits(word(out, ".", 1), span % 1000000, 6)
+        while (out - 1)[0] == c'0':
+            out -= 1
+    return out
+
+
+cdef uint8_t* calendar(uint8_t* out, int64_t days, bint off_calendar, bint* before_christ) noexcept nogil:
+    cdef int64_t year = days // 512, month = days // 32 % 16, day = days % 32, era, span
+    if not off_calendar:
+        # Count in eras of 400 years that start in March, from far enough back to stay positive.
+        days += 719468 + 146097 * <int64_t>20000
+        era, days = days // 146097, days % 146097
+        span = (days - days // 1460 + days // 36524 - days // 146096) // 365
+        days -= 365 * span + span // 4 - span // 100
+        month = (5 * days + 2) // 153
+        day = days - (153 * month + 2) // 5 + 1
+        year = span + (era - 20000) * 400 + (month >= 10)
+        month += -9 if month >= 10 else 3
+        if year < 1:
+            before_christ[0], year = True, 1 - year
+    out = word(digits(out, year, 4), "-", 1)
+    return digits(word(digits(out, month, 2), "-", 1), day, 2)
+
+
+cdef uint8_t* moment(uint8_t* out, const View* column, int64_t value) noexcept nogil:
+    cdef bint is_date = column.carrier == DATE, before_christ = False
+    cdef int64_t unit = 1 if is_date else DAY
+    cdef int64_t least = INT32_MIN if is_date else INT64_MIN
+    cdef bint off_calendar = value <= least + OFF_CALENDAR_DAYS * unit
+    if value == least:
+        return word(out, "-infinity", 9)
+    if value == (INT32_MAX if is_date else INT64_MAX):
+        return word(out, "infinity", 8)
+    if value == INT64_MAX - 1:
+        return word(out, "after 294246", 12)
+    if off_calendar:
+        value -= least + 1
+    cdef int64_t days = value // unit - (value % unit < 0)
+    out = calendar(out, days, off_calendar, &before_christ)
+    if not is_date:
+        out = clock(word(out, " ", 1), value - days * unit)
+    if column.carrier == INSTANT:
+        out = word(out, "+00", 3)
+    return word(out, " BC", 3) if before_christ else out
+
+
+cdef int put_scalar(Bytes* buffer, const View* column, int64_t row) except -1 nogil:
+    cdef uint8_t* out = reserve(buffer, LONGEST_SCALAR)
+    if column.carrier == DECIMAL:
+        if decimal_at(column, row) == DECIMAL_NAN:
+            out = word(out, "NaN", 3)
+        else:
+            out = signed_number(out, decimal_at(column, row), column.scale)
+    elif column.carrier == DATE or column.carrier == TIMESTAMP or column.carrier == INSTANT:
+        out = moment(out, column, integer_at(column, row))
+    elif column.carrier == TIME or column.carrier == DURATION:
+        out = clock(out, integer_at(column, row))
+    elif column.carrier == UINT64:
+        out = digits(out, <uint64_t>integer_at(column, row), 1)
+    else:
+        out = signed_number(out, integer_at(column, row), 0)
+    buffer.size = out - buffer.data
+    return 0
+
+
+cdef int put_hex(Bytes* buffer, const uint8_t* value, size_t size) except -1 nogil:
+    cdef const char* alphabet = "0123456789abcdef"
+    cdef uint8_t* out = reserve(buffer, 2 * size)
+    cdef size_t index
+    for index in range(size):
+        out[2 * index], out[2 * index + 1] = alphabet[value[index] >> 4], alphabet[value[index] & 15]
+    buffer.size += 2 * size
+    return 0
+
+
+cdef struct Token:
+    char[16] text
+    size_t size
+
+
+cdef Token token(bytes text) except *:
+    cdef Token made
+    if len(text) > 16:
+        raise ValueError("a token has 16 bytes at most")
+    made.size = len(text)
+    memcpy(made.text, <const char*>text, made.size)
+    return made
+
+
+cdef inline int put_token(Bytes* buffer, const Token* piece) except -1 nogil:
+    memcpy(reserve(buffer, 16), piece.text, 16)
+    buffer.size += piece.size
+    return 0
+
+
+cdef class Style:
+    """How rows are spelt. `escapes` maps a byte to the one that stands for it after a backslash."""
+
+    cdef Token start, end, separator, null, quote, binary_start
+    cdef bint in_hex
+    cdef uint8_t[256] escapes
+
+    def __init__(
+        self, *, separator, null, escapes, start=b"", end=b"", quote=b"", binary_start=b"", in_hex=False
+    ):
+        self.start, self.end, self.separator = token(start), token(end), token(separator)
+        self.null, self.quote, self.binary_start = token(null), token(quote), token(binary_start)
+        self.in_hex = in_hex
+        for plain, escaped in escapes.items():
+            self.escapes[<uint8_t>ord(plain)] = ord(escaped)
+
+    cdef int put_value(self, Bytes* buffer, const View* column, int64_t row) except -1 nogil:
+        cdef size_t size = 0, index, copied = 0
+        cdef const uint8_t* value
+        cdef uint8_t[2] escape
+        if column.carrier < TEXT:
+            return put_scalar(buffer, column, row)
+        value = bytes_at(column, row, &size)
+        if column.carrier == BINARY and self.in_hex:
+            return put_hex(buffer, value, size)
+        for index in range(size):
+            if self.escapes[value[index]]:
+                escape[0], escape[1] = c'\\', self.escapes[value[index]]
+                append(buffer, value + copied, index - copied)
+                append(buffer, escape, 2)
+                copied = index + 1
+        return append(buffer, value + copied, size - copied)
+
+    def rows(self, columns):
+        """Each row of `columns` as one binary value."""
+        cdef Views views = Views([printable(values) for values in columns])
+        cdef Builders out = Builders(pa.schema([("row", pa.binary())]))
+        cdef Bytes* buffer = &out.columns[0].heap
+        cdef const View* column
+        cdef int64_t row
+        cdef int index
+        with nogil:
+            for row in range(views.rows):
+                for index in range(views.count):
+                    column = &views.columns[index]
+                    put_token(buffer, &self.separator if index else &self.start)
+                    if is_null(column, row):
+                        put_token(buffer, &self.null)
+                        continue
+                    if column.carrier == BINARY:
+                        put_token(buffer, &self.binary_start)
+                    put_token(buffer, &self.quote)
+                    self.put_value(buffer, column, row)
+                    put_token(buffer, &self.quote)
+                put_token(buffer, &self.end)
+                end_value(out.columns)
+        out.rows = views.rows
+        return out.take().column(0)
+
+
+cdef Style PLAIN = Style(separator=b"", null=b"", escapes={}, in_hex=True)
+
+
+cdef printable(values):
+    # The shortest digits of the double are exact for a reader of either width; a float's own are not.
+    return values.cast(pa.float64()).cast(pa.string()) if pa.types.is_floating(values.type) else values
+
+
+def as_text(values):
+    """The column as strings, with booleans as 1 and 0, and binary values in hex."""
+    values = printable(values)
+    if values.type == pa.string():
+        return values
+    cdef Views views = Views([values])
+    cdef Builders out = Builders(pa.schema([("text", pa.string())]))
+    cdef Builder* column = out.columns
+    cdef Style style = PLAIN
+    cdef int64_t row
+    with nogil:
+        for row in range(views.rows):
+            if is_null(views.columns, row):
+                put_null(column)
+            else:
+                style.put_value(&column.heap, views.columns, row)
+                end_value(column)
+    out.rows = views.rows
+    return out.take().column(0)
+
+
+def joined(rows):
+    """The values of a binary array one after another, without a copy."""
+    cdef Views views = Views([rows.view(pa.binary())])
+    cdef size_t size = 0
+    if not views.rows:
+        return memoryview(b"")
+    cdef const uint8_t* first = bytes_at(views.columns, 0, &size)
+    cdef const uint8_t* last = bytes_at(views.columns, views.rows - 1, &size)
+    return memoryview(rows.buffers()[2].slice(first - views.columns.heap, last + size - first)).cast("B")
+
+
+def has_nul(values):
+    """Whether any string may hold a NUL. Much quicker than looking at each."""
+    cdef const uint8_t[::1] text = joined(values)
+    return text.shape[0] > 0 and memchr(&text[0], 0, text.shape[0]) != NULL

@@ -1,0 +1,1 @@
+"""Ordered, bounded flows of frames from one task to another, on JetStream."""

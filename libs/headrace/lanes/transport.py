@@ -1,0 +1,195 @@
+"""Sends and receives frames.
+
+A frame is cut into messages that each start with a sequence number. The receiver grants credit as it consumes,
+so a lane's stream is a ring that overwrites only what has been consumed, and needs no acknowledgements.
+Anything lost shows as a gap, which ends the attempt.
+"""
+
+import asyncio
+import struct
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
+from enum import IntEnum
+from typing import Any
+
+import nats
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.js import api
+
+from headrace.errors import Interrupted, Refused
+from headrace.lanes import frames
+from headrace.lanes.frames import Frame
+from headrace.lanes.names import STREAM_BYTES, WINDOW_BYTES, Lane
+from headrace.settings import Settings
+
+_PREFIX = struct.Struct("<QB")
+_CREDIT = struct.Struct("<Q")
+_MOST_MESSAGE_BYTES = 1 << 20
+_REPEAT_SECONDS = 1.0
+_SILENCE_SECONDS = 30
+_NO_MEMORY = 10028
+
+
+class _Part(IntEnum):
+    MORE = 0
+    LAST = 1
+    HEARTBEAT = 2  # Repeats the sequence number of the message before it.
+
+
+class Sender:
+    def __init__(self, client: Client, lane: Lane) -> None:
+        self._client, self._lane = client, lane
+        self._sequence = self._sent = self._credit = 0
+        self._granted = asyncio.Event()
+        self._publishing = asyncio.Lock()
+        self._most = min(client.max_payload, _MOST_MESSAGE_BYTES) - 1024
+
+    async def _on_credit(self, message: Msg) -> None:
+        self._credit = max(self._credit, _CREDIT.unpack(message.data)[0])
+        self._granted.set()
+
+    async def send(self, frame: Frame) -> None:
+        data = frames.encode(frame)
+        count = -(-len(data) // self._most)
+        size = -(-len(data) // count)
+        for start in range(0, len(data), size):
+            part = data[start : start + size]
+            # Only rows wait for room, but nothing is sent before the first credit says that the lane exists.
+            needed = self._sent + len(part) if isinstance(frame, frames.Rows) else 1
+            while self._credit < needed:
+                self._granted.clear()
+                await self._granted.wait()
+            self._sent += len(part)
+            await self._publish(_Part.LAST if start + size >= len(data) else _Part.MORE, part)
+
+    async def _publish(self, kind: _Part, part: bytes | memoryview = b"") -> None:
+        async with self._publishing:
+            self._sequence += kind is not _Part.HEARTBEAT
+            await self._client.publish(
+                self._lane.subject, b"".join((_PREFIX.pack(self._sequence, kind), part))
+            )
+
+    async def _beat(self) -> None:
+        if self._credit:
+            await self._publish(_Part.HEARTBEAT)
+
+
+class Receiver:
+    def __init__(self, client: Client, lane: Lane) -> None:
+        self._client, self._lane = client, lane
+        self._sequence = self._consumed = 0
+        self._messages: asyncio.Queue[bytes] = asyncio.Queue()
+
+    async def _on_message(self, message: Msg) -> None:
+        self._messages.put_nowait(message.data)
+
+    async def _grant(self) -> None:
+        await self._client.publish(self._lane.credit_subject, _CREDIT.pack(self._consumed + WINDOW_BYTES))
+
+    async def receive(self) -> Frame:
+        parts: list[memoryview] = []
+        while True:
+            try:
+                async with asyncio.timeout(_SILENCE_SECONDS):
+                    message = await self._messages.get()
+            except TimeoutError:
+                raise Interrupted(f"Nothing came from the reader for {_SILENCE_SECONDS} seconds.") from None
+            sequence, kind = _PREFIX.unpack_from(message)
+            self._sequence += kind != _Part.HEARTBEAT
+            if sequence != self._sequence:
+                raise Interrupted("NATS lost rows on their way; they will be read again.")
+            if kind != _Part.HEARTBEAT:
+                parts.append(memoryview(message)[_PREFIX.size :])
+                self._consumed += len(parts[-1])
+                await self._grant()
+            if kind == _Part.LAST:
+                return frames.decode(b"".join(parts))
+
+
+class Lanes:
+    """A task's lanes, on a connection that never comes back once lost."""
+
+    def __init__(self, client: Client, keep: Callable[[Coroutine[Any, Any, None]], None]) -> None:
+        self._client, self._keep = client, keep
+
+    async def sender(self, lane: Lane) -> Sender:
+        sender = Sender(self._client, lane)
+        await self._client.subscribe(lane.credit_subject, cb=sender._on_credit)
+        self._keep(_every(_REPEAT_SECONDS, sender._beat))
+        # Ask for the credit that the receiver may have granted before we listened.
+        await self._client.publish(f"{lane.credit_subject}.ask")
+        return sender
+
+    async def receiver(self, lane: Lane) -> Receiver:
+        receiver, inbox, jetstream = (
+            Receiver(self._client, lane),
+            self._client.new_inbox(),
+            self._client.jetstream(),
+        )
+        await jetstream.add_stream(
+            name=lane.stream, subjects=[lane.subject], storage=api.StorageType.MEMORY, max_bytes=STREAM_BYTES
+        )
+        await self._client.subscribe(inbox, cb=receiver._on_message)
+        await jetstream.add_consumer(lane.stream, deliver_subject=inbox, ack_policy=api.AckPolicy.NONE)
+
+        async def answer(_: Msg) -> None:
+            await receiver._grant()
+
+        await self._client.subscribe(f"{lane.credit_subject}.ask", cb=answer)
+        self._keep(_every(_REPEAT_SECONDS, receiver._grant))
+        return receiver
+
+
+async def _every(seconds: float, work: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await work()
+        await asyncio.sleep(seconds)
+
+
+@asynccontextmanager
+async def open_lanes(settings: Settings) -> AsyncIterator[Lanes]:
+    closed = asyncio.Event()
+
+    async def on_close() -> None:
+        closed.set()
+
+    async def on_error(_: Exception) -> None:
+        closed.set()
+
+    async def watch() -> None:
+        await closed.wait()
+        raise Interrupted("The connection to NATS was lost.")
+
+    try:
+        client = await nats.connect(
+            settings.nats_url.get_secret_value().split(","),
+            allow_reconnect=False,
+            closed_cb=on_close,
+            error_cb=on_error,
+            ping_interval=10,
+        )
+    except (OSError, nats.errors.Error) as error:
+        raise Interrupted(f"NATS cannot be reached: {error}.") from error
+    try:
+        async with asyncio.TaskGroup() as group:
+            kept = [group.create_task(watch())]
+            yield Lanes(client, lambda work: kept.append(group.create_task(work)))
+            await client.flush()
+            for task in kept:
+                task.cancel()
+    except* nats.errors.Error as errors:
+        raise _explained(errors) from errors
+    finally:
+        with suppress(OSError, nats.errors.Error):
+            await client.close()
+
+
+def _explained(error: BaseException) -> Exception:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if getattr(error, "err_code", None) == _NO_MEMORY:
+        remedy = "Raise JetStream's max_memory_store, or lower HEADRACE_LANE_MEMORY_MB."
+        return Refused("NATS has no memory for another lane.", remedy=remedy)
+    return Interrupted(f"NATS failed: {error}.")

@@ -1,0 +1,100 @@
+"""What a task has to work with, inside its child process."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+from headrace.connectors import connectors
+from headrace.connectors.contract import Source, Tag, Target
+from headrace.lanes.names import Lane
+from headrace.messages.connections import Connection
+from headrace.messages.layout import Layout, Routes
+from headrace.messages.plan import Plan, SourcePlan
+from headrace.messages.reports import Level, LogReport, ReadingReport
+from headrace.messages.runs import Step, Task
+from headrace.messages.survey import Survey
+from headrace.settings import Settings
+from headrace.store import Store, Transaction, checkpoints, tasks
+from headrace.store.checkpoints import Checkpoint
+from headrace.tables import Note
+from headrace.worker.channel import Channel, Line
+
+_SIDES: dict[str, Literal["source", "target"]] = {"reader": "source", "writer": "target"}
+
+
+@dataclass(frozen=True)
+class Job:
+    task: Task
+    settings: Settings
+    checkpoint: Checkpoint
+    draining: asyncio.Event  # Set when the task should finish what it has begun, and begin nothing more.
+    _connections: Mapping[str, Connection]
+    _store: Store
+    _channel: Channel
+
+    @property
+    def plan(self) -> Plan:
+        return self.checkpoint.plan
+
+    @property
+    def survey(self) -> Survey:
+        assert self.checkpoint.survey, "the survey step comes first"
+        return self.checkpoint.survey
+
+    @property
+    def prepared(self) -> tuple[Layout, Routes]:
+        assert self.checkpoint.layout, "the prepare step comes first"
+        assert self.checkpoint.routes
+        return self.checkpoint.layout, self.checkpoint.routes
+
+    @property
+    def lanes(self) -> list[Lane]:
+        return [Lane(self.task.run_id, self.task.attempt, number) for number in self.task.lanes]
+
+    def source(self, plan: SourcePlan) -> AbstractAsyncContextManager[Source]:
+        connection = self._connections[plan.connection_id]
+        return connectors()[connection.connector].source(connection, plan, self._tag)
+
+    def target(self) -> AbstractAsyncContextManager[Target]:
+        connection = self._connections[self.plan.target.connection_id]
+        return connectors()[connection.connector].target(connection, self.plan.target, self._tag)
+
+    @property
+    def _tag(self) -> Tag:
+        return Tag(self.task.lineage_id, self.task.attempt)
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Transaction]:
+        """On our store. Fails if the attempt is over."""
+        async with self._store.transaction() as tx:
+            await tasks.hold(tx, self.task)
+            yield tx
+
+    async def notify(self, *notes: Note) -> None:
+        """Add to the run's report, and to its log."""
+        if notes:
+            async with self.transaction() as tx:
+                added = await checkpoints.add_notes(tx, self.task.lineage_id, notes)
+            for note in added:
+                self.log(note.message, level="info" if note.kind == "hint" else "warn")
+
+    def log(self, message: str, *, level: Level = "info", category: str = "general", **extra: object) -> None:
+        side = _SIDES[self.task.role]
+        entry = LogReport(
+            run_id=self.task.run_id, level=level, type=side, message=message, category=category, extra=extra
+        )
+        self._channel.send(Line(log=entry))
+
+    def stage(self, number: int, percentage: int, description: str) -> None:
+        self.log(
+            description, category="progress", stage=number, percentage=percentage, description=description
+        )
+
+    def report_reading(self, rows: dict[int, int], size: int) -> None:
+        report = ReadingReport(run_id=self.task.run_id, attempt=self.task.attempt, rows=rows, bytes=size)
+        self._channel.send(Line(reading=report))
+
+
+Steps = Mapping[Step, Callable[[Job], Awaitable[None]]]

@@ -1,0 +1,146 @@
+"""A worker: claims tasks, runs each in a child process, renews their leases, and kills a child that loses one."""
+
+import asyncio
+import multiprocessing
+import os
+import socket
+import time
+from contextlib import suppress
+
+from headrace.errors import Retry
+from headrace.messages.reports import LOG_SUBJECT, READING_SUBJECT, SCHEDULER_SUBJECT, tasks_subject
+from headrace.messages.runs import Outcome, Role, Task
+from headrace.service import Service, repeat, run_service
+from headrace.store import tasks
+from headrace.worker.channel import Channel, Line
+
+_CHILD_MODULE = "headrace.worker.child"
+_POLL_SECONDS = 1
+
+# Batches are large and short-lived. Left to itself, glibc maps and faults in fresh pages for every one.
+_ALLOCATORS = {
+    "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
+    "MALLOC_ARENA_MAX": "1",
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+}
+
+
+def _enter_child(end: socket.socket, steps_module: str) -> None:
+    from headrace.worker import child  # The worker itself stays small without it.
+
+    child.main(end, steps_module)
+
+
+class Child:
+    def __init__(self, process: multiprocessing.process.BaseProcess, channel: Channel) -> None:
+        self.process, self.channel = process, channel
+        self.outcome: Outcome | None = None
+
+    def kill(self) -> None:
+        self.channel.close()
+        self.process.kill()
+
+
+class Worker:
+    def __init__(self, service: Service, role: Role, steps_module: str) -> None:
+        self._service, self._role, self._steps_module = service, role, steps_module
+        self._forks = multiprocessing.get_context("forkserver")
+        self._forks.set_forkserver_preload([_CHILD_MODULE, steps_module])
+        self._wake = service.bus.wake_on(tasks_subject(role))
+        self._children: dict[int, Child] = {}
+        self._renewed = time.monotonic()
+
+    async def serve(self) -> None:
+        self._spare = await self._fork()
+        await self._service.bus.broker.start()
+        try:
+            async with asyncio.TaskGroup() as self._group:
+                self._group.create_task(self._service.announce())
+                self._group.create_task(repeat(self._expire, every=_POLL_SECONDS))
+                await repeat(self._reconcile, every=min(_POLL_SECONDS, self._lease / 3), wake=self._wake)
+        finally:
+            await self._hand_back()
+
+    @property
+    def _lease(self) -> float:
+        return self._service.settings.lease_seconds
+
+    async def _fork(self) -> Child:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            process = self._forks.Process(target=_enter_child, args=(theirs, self._steps_module), daemon=True)
+            await asyncio.to_thread(process.start)
+        return Child(process, await Channel.on(ours))
+
+    async def _reconcile(self) -> None:
+        await self._settle()
+        while True:
+            async with self._service.store.transaction() as tx:
+                task = await tasks.claim(tx, self._role, self._service.id, self._lease)
+            if task is None:
+                return
+            if not self._spare.process.is_alive():
+                self._spare.kill()
+                self._spare = await self._fork()
+            child = self._children[task.id] = self._spare
+            child.channel.send(Line(task=task))
+            self._group.create_task(self._attend(task, child))
+            self._spare = await self._fork()
+
+    async def _settle(self) -> None:
+        """Record what has ended, and renew or kill the rest."""
+        children, began = dict(self._children), time.monotonic()
+        ended = {task_id: child.outcome for task_id, child in children.items() if child.outcome}
+        if children:
+            async with self._service.store.transaction() as tx:
+                for task_id, outcome in ended.items():
+                    await tasks.end(tx, task_id, outcome)
+                drains = await tasks.renew(tx, children.keys() - ended.keys(), self._lease)
+            for task_id, child in children.items():
+                if task_id not in drains:
+                    self._children.pop(task_id).kill()
+                elif drains[task_id]:
+                    child.channel.send(Line(drain=True))
+        self._renewed = began
+        if ended:
+            await self._service.bus.nudge(SCHEDULER_SUBJECT)
+
+    async def _expire(self) -> None:
+        if time.monotonic() - self._renewed > self._lease:
+            self._interrupt(f"The {self._role} could not renew its lease.")
+
+    def _interrupt(self, why: str) -> None:
+        for child in self._children.values():
+            child.outcome = child.outcome or Outcome(error=why, retry=Retry.FREE)
+            child.kill()
+
+    async def _attend(self, task: Task, child: Child) -> None:
+        """Pass on the child's reports until it ends."""
+        bus = self._service.bus
+        while (line := await child.channel.receive()) and not line.outcome:
+            if line.log:
+                await bus.send(LOG_SUBJECT, line.log)
+            if line.reading:
+                await bus.send(READING_SUBJECT, line.reading)
+        died = Outcome(
+            error=f"The {self._role}'s process for the {task.step} step died. See whether it ran out of memory.",
+            retry=Retry.COUNTED,
+        )
+        child.outcome = child.outcome or (line and line.outcome) or died
+        self._wake.set()
+
+    async def _hand_back(self) -> None:
+        """Spare the runs the wait for our leases to run out."""
+        self._spare.kill()
+        self._interrupt(f"A {self._role} was shut down.")
+        with suppress(Exception):
+            async with asyncio.timeout(2):
+                await self._settle()
+
+
+def run_worker(role: Role, steps_module: str) -> None:
+    """`steps_module` has `STEPS`, and is imported only where children are forked."""
+    for name, value in _ALLOCATORS.items():
+        os.environ.setdefault(name, value)
+    run_service(role, lambda service: Worker(service, role, steps_module).serve())

@@ -1,0 +1,127 @@
+"""Moves one run a step closer to what is wanted of it."""
+
+from dataclasses import dataclass, field
+
+from headrace.errors import Retry
+from headrace.lanes.names import STREAM_BYTES
+from headrace.messages.reports import LogReport
+from headrace.messages.runs import Outcome, Role, Status, Step, Wanted
+from headrace.settings import Settings
+from headrace.store import Transaction, checkpoints, scheduling, services
+from headrace.store.scheduling import Run
+
+_DRAIN_SECONDS = 2  # For the chunks under way, before a pause or stop abandons them.
+_RELEASE_SECONDS = 5  # A server that is down must not hold up a stop.
+_LONGEST_BACK_OFF = 30
+_HALTS = {Wanted.PAUSE: Status.PAUSED, Wanted.STOP: Status.STOPPED, Wanted.FORCE_STOP: Status.STOPPED}
+
+
+@dataclass
+class Reconciler:
+    """Lives for one transaction."""
+
+    tx: Transaction
+    settings: Settings
+    logs: list[LogReport] = field(default_factory=list)
+    lanes_ended: bool = False
+
+    async def advance(self, run: Run) -> bool:
+        """Make the next change that is due, and tell whether there was one."""
+        if run.step is None:
+            return await self._between_attempts(run)
+        outcomes = await scheduling.outcomes(self.tx, run)
+        if run.step is Step.RELEASE:
+            if not all(outcomes) and (run.step_seconds or 0) < _RELEASE_SECONDS:
+                return False
+            await self._set_step(run, None)
+        elif failures := [outcome for outcome in outcomes if outcome and outcome.error]:
+            await self._fail_attempt(run, min(failures, key=lambda each: each.retry is not Retry.NEVER))
+        elif all(outcomes):
+            return await self._next_step(run)
+        elif not self._halt(run):
+            return False
+        elif run.step is not Step.COPY or run.wanted is Wanted.FORCE_STOP:
+            await self._release(run)
+        elif run.draining_seconds is None:
+            await scheduling.drain(self.tx, run)
+        elif run.draining_seconds >= _DRAIN_SECONDS:
+            await self._release(run)
+        else:
+            return False
+        return True
+
+    def _halt(self, run: Run) -> Status | None:
+        """The status that the run is to come to rest in, if any."""
+        out_of_time = run.plan.max_seconds is not None and run.elapsed >= run.plan.max_seconds
+        return _HALTS.get(run.wanted) or (Status.TIME_LIMIT_REACHED if out_of_time else None)
+
+    async def _between_attempts(self, run: Run) -> bool:
+        rest = Status.FINISHED if run.closed else run.outcome or self._halt(run)
+        if rest is run.status or (not rest and run.backing_off and run.status is not Status.PAUSED):
+            return False
+        if rest or run.status is Status.PAUSED:
+            await scheduling.set_status(self.tx, run, rest or Status.RUNNING)
+        elif run.laid_out:
+            await self._set_step(await scheduling.new_attempt(self.tx, run), Step.PREPARE, "writer")
+        else:
+            await self._set_step(await scheduling.new_attempt(self.tx, run), Step.SURVEY, "reader")
+        return True
+
+    async def _next_step(self, run: Run) -> bool:
+        if run.step is Step.COMPLETE or self._halt(run):
+            await self._set_step(run, None)
+            return True
+        if run.step is Step.SURVEY:
+            await self._set_step(run, Step.PREPARE, "writer")
+            return True
+
+        left = 0 if run.plan.structure_only else await checkpoints.chunks_left(self.tx, run.lineage_id)
+        most = run.plan.max_rows
+        if not left:
+            await self._set_step(run, Step.COMPLETE, "writer")
+        elif most is not None and await checkpoints.rows_taken(self.tx, run.id) >= most:
+            await scheduling.change(self.tx, run, outcome=Status.EVENT_LIMIT_REACHED)
+            await self._set_step(run, None)
+        elif run.step is Step.COPY:  # It drained for a pause that was then taken back.
+            await self._set_step(run, None)
+        elif not await self._start_copy(run, 1 if most is not None else left):
+            return False
+        if run.status is Status.READY:
+            await scheduling.set_status(self.tx, run, Status.RUNNING)
+        return True
+
+    async def _start_copy(self, run: Run, most_lanes: int) -> bool:
+        """False while other runs hold all the lane memory."""
+        free = (self.settings.lane_memory_mb << 20) // STREAM_BYTES - await scheduling.lanes_in_use(self.tx)
+        lanes = range(min(self.settings.lanes, most_lanes, free))
+        if not lanes:
+            return False
+        writers = min(len(lanes), (await services.alive(self.tx)).get("writer") or 1)
+        work: list[tuple[Role, range]] = [("writer", lanes[first::writers]) for first in range(writers)]
+        await scheduling.set_step(self.tx, run, Step.COPY, [("reader", lanes), *work])
+        return True
+
+    async def _fail_attempt(self, run: Run, failure: Outcome) -> None:
+        retry = failure.retry
+        if retry is Retry.IF_STARTED:
+            retry = Retry.FREE if run.prepared and run.status is Status.RUNNING else Retry.NEVER
+        failures, setbacks = (
+            (0, 0) if await scheduling.made_progress(self.tx, run) else (run.failures, run.setbacks)
+        )
+        failures += retry is Retry.COUNTED
+        if retry is Retry.NEVER or failures > self.settings.max_retries:
+            await scheduling.change(self.tx, run, outcome=Status.FAILED, error=failure.error)
+        else:
+            seconds = min(0.25 * 2 ** min(setbacks, 10), _LONGEST_BACK_OFF)
+            await scheduling.back_off(self.tx, run, seconds, failures=failures, setbacks=setbacks + 1)
+            message = f"{failure.error} Trying again in {seconds:g} s."
+            self.logs.append(LogReport(run_id=run.id, level="warn", type="api", message=message))
+        await self._release(run)
+
+    async def _release(self, run: Run) -> None:
+        roles: tuple[Role, ...] = ("reader",) if run.step is Step.SURVEY else ("reader", "writer")
+        await self._set_step(run, Step.RELEASE, *roles)
+
+    async def _set_step(self, run: Run, step: Step | None, *roles: Role) -> None:
+        self.lanes_ended |= run.step is Step.COPY
+        await scheduling.set_step(self.tx, run, step, [(role, ()) for role in roles])

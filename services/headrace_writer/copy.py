@@ -1,0 +1,50 @@
+"""Commits what arrives in the lanes, each chunk in one transaction of the target."""
+
+import asyncio
+from collections import Counter
+
+from headrace.connectors.contract import Sink, Target
+from headrace.lanes.frames import End, Rows
+from headrace.lanes.names import Lane
+from headrace.lanes.transport import Lanes, Receiver, open_lanes
+from headrace.messages.progress import Piece
+from headrace.store import checkpoints
+from headrace.worker.job import Job
+
+
+async def copy(job: Job) -> None:
+    async with open_lanes(job.settings) as lanes, job.target() as target, asyncio.TaskGroup() as group:
+        for lane in job.lanes:
+            group.create_task(_attend(job, target, lanes, lane))
+
+
+async def _attend(job: Job, target: Target, lanes: Lanes, lane: Lane) -> None:
+    receiver = await lanes.receiver(lane)
+    async with target.sink(job.survey, *job.prepared, job.notify) as sink:
+        while piece := await _write_chunk(job, receiver, sink):
+            # The target comes first. If we die in between, the next attempt reads the piece from there.
+            await sink.commit(piece)
+            async with job.transaction() as tx:
+                await checkpoints.add_pieces(tx, job.task.lineage_id, [piece])
+
+
+async def _write_chunk(job: Job, receiver: Receiver, sink: Sink) -> Piece | None:
+    """Write rows up to the next mark. None at the end of the lane."""
+    counts: Counter[str] = Counter()
+    while isinstance(frame := await receiver.receive(), Rows):
+        written = await sink.write(frame.table, frame.batch)
+        counts.update(
+            rows=written.rows,
+            bytes=frame.batch.nbytes,
+            skipped_rows=len(written.rejects),
+            nulled_values=written.nulled_values,
+            zero_dates=written.zero_dates,
+        )
+        if written.rejects:
+            async with job.transaction() as tx:
+                await checkpoints.add_rejects(tx, job.task, frame.table, frame.chunk, written.rejects)
+    if isinstance(frame, End):
+        return None
+    return Piece.model_validate(
+        {"run_id": job.task.run_id, "attempt": job.task.attempt, "mark": frame, **counts}
+    )
