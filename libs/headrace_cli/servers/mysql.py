@@ -20,8 +20,13 @@ class MySQLServer(Server):
     user = "root"
     resolves_paths = True
     _program = "mysqld"
-    # The X plugin would listen on every interface.
-    _own_flags: tuple[str, ...] = ("--mysqlx=OFF",)
+    _own_flags: tuple[str, ...] = (
+        # The X plugin would listen on every interface.
+        "--mysqlx=OFF",
+        # MySQL's own defaults; conda-forge builds it with three-byte UTF-8.
+        "--character-set-server=utf8mb4",
+        "--collation-server=utf8mb4_0900_ai_ci",
+    )
 
     @property
     def url(self) -> str:
@@ -40,8 +45,8 @@ class MySQLServer(Server):
     def _command(self) -> list[str | Path]:
         return [
             *self._invocation(self._program, "data"),
-            *(f"--{name}={value}" for name, value in self.settings.items()),
             *self._own_flags,
+            *(f"--{name}={value}" for name, value in self.settings.items()),
             f"--bind-address={self.host}",
             f"--port={self.port}",
             # Relative to the data, because a socket's path must be short.
