@@ -70,6 +70,8 @@ def _estimate(table: TableStats) -> float:
 
 class _Display(Progress):
     def __init__(self, console: Console) -> None:
+        # Rich draws once while it is being set up, before `self.console` works.
+        self._screen = console
         self._activity = Spinner("dots")
         self._phase = ""
         self._bars: list[TaskID] = []
@@ -81,7 +83,7 @@ class _Display(Progress):
 
     def get_renderables(self) -> Iterable[RenderableType]:
         yield self._activity
-        tasks, room = self.tasks, max(self.console.height - 4, 1)
+        tasks, room = self.tasks, max(self._screen.height - 4, 1)
         if len(tasks) > room:
             # Those under way first, then those waiting.
             tasks = sorted(tasks, key=lambda task: (task.finished, not task.completed))
