@@ -84,28 +84,25 @@ def read_batches(driver: Driver, sql: str, schema: pa.Schema) -> Iterator[pa.Rec
 
 
 class _Stream:
-    """A window on the packets that arrive."""
+    """The bytes that have arrived and are not yet decoded."""
 
     def __init__(self, driver: Driver) -> None:
         self._file = driver._rfile
-        self._window = memoryview(bytearray(_READ_BYTES))
-        self.unread = self._window[:0]
+        self.unread = memoryview(b"")
 
     def drop(self, size: int) -> None:
         self.unread = self.unread[size:]
 
     def needs_more(self) -> bool:
-        """Whether the next packet is cut short, and would fit the window."""
+        """Whether the next packet is cut short, and small enough to wait for."""
         size = len(self.unread)
         return size < 4 or size < 4 + int.from_bytes(self.unread[:3], "little") <= _READ_BYTES
 
     def fill(self) -> None:
-        kept = len(self.unread)
-        self._window[:kept] = self.unread
-        got = self._file.readinto1(self._window[kept:])
+        got = self._file.read1(_READ_BYTES)
         if not got:
             raise ConnectionResetError("the server closed the connection")
-        self.unread = self._window[: kept + got]
+        self.unread = memoryview(b"".join((self.unread, got)) if self.unread else got)
 
     def packet(self) -> bytearray:
         """The next packet of any size, with those that continue it."""
