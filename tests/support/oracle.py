@@ -128,7 +128,7 @@ def _meaning(source, target):
         is_comparable = source.postgres or source.type not in {"decimal", *_CLOCKS}
         if is_comparable and (not source.postgres or source.width == target.width):
             return _stored
-    if source.element:
+    if source.element not in (None, "box"):  # Its arrays have another delimiter, and stay text.
         return _array
     if source.is_parsed_json or target.is_parsed_json:
         return _json
@@ -236,9 +236,8 @@ def _array(raw, column):
         return _json(raw, column)
     if raw.startswith("["):
         return raw
-    delimiter = ";" if column.element == "box" else ","
     levels = [[]]
-    for token in re.findall(rf'"(?:[^"\\]|\\.)*"|[{{}}]|[^{{}}{delimiter}]+', raw, re.DOTALL):
+    for token in re.findall(r'"(?:[^"\\]|\\.)*"|[{}]|[^{},]+', raw, re.DOTALL):
         if token == "{":
             levels.append([])
         elif token == "}":

@@ -3,7 +3,7 @@
 # Values that Arrow has no place for:
 #   infinity, -infinity     the largest and the smallest value of a date or timestamp
 #   a date off the calendar the smallest value, plus 1, plus (year * 16 + month) * 32 + day days
-#   after the year 294246   the largest timestamp less 1; no target takes it
+#   a time past 64 bits     (from the year 294247 on) LATE_DAYS earlier: between -2^62 and -2^61
 #   a decimal NaN           the smallest 128-bit integer
 
 from libc.stdint cimport INT32_MIN, INT64_MIN, int32_t, int64_t, uint8_t, uint64_t
@@ -18,12 +18,16 @@ cdef extern from *:
     #define HR_DECIMAL_NAN ((__int128)((unsigned __int128)1 << 127))
     #define HR_DAY INT64_C(86400000000)
     #define HR_OFF_CALENDAR_DAYS INT64_C(33554432)
+    #define HR_LATE_DAYS UINT64_C(150000000)
+    #define HR_IS_LATE(time) ((time) >> 61 == -2)
     """
     ctypedef long long int128 "__int128"
     ctypedef unsigned long long uint128 "unsigned __int128"
     const int128 DECIMAL_NAN "HR_DECIMAL_NAN"
     const int64_t DAY "HR_DAY"  # In microseconds.
     const int64_t OFF_CALENDAR_DAYS "HR_OFF_CALENDAR_DAYS"
+    const uint64_t LATE_DAYS "HR_LATE_DAYS"
+    bint is_late "HR_IS_LATE"(int64_t time) noexcept nogil
 
 
 cdef enum Carrier:

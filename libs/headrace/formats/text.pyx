@@ -4,9 +4,9 @@ from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, int64_t, ui
 from libc.string cimport memchr, memcpy
 
 from headrace.formats.columns cimport (
-    BINARY, DATE, DAY, DECIMAL, DECIMAL_NAN, DURATION, INSTANT, OFF_CALENDAR_DAYS, TEXT, TIME, TIMESTAMP,
-    UINT64, Builder, Builders, Bytes, View, Views, append, bytes_at, decimal_at, end_value, int128,
-    integer_at, is_null, put_null, reserve, take_digits, uint128,
+    BINARY, DATE, DAY, DECIMAL, DECIMAL_NAN, DURATION, INSTANT, LATE_DAYS, OFF_CALENDAR_DAYS, TEXT, TIME,
+    TIMESTAMP, UINT64, Builder, Builders, Bytes, View, Views, append, bytes_at, decimal_at, end_value, int128,
+    integer_at, is_late, is_null, put_null, reserve, take_digits, uint128,
 )
 
 import pyarrow as pa
@@ -83,12 +83,10 @@ cdef uint8_t* moment(uint8_t* out, const View* column, int64_t value) noexcept n
         return word(out, "-infinity", 9)
     if value == (INT32_MAX if is_date else INT64_MAX):
         return word(out, "infinity", 8)
-    if value == INT64_MAX - 1:
-        return word(out, "after 294246", 12)
     if off_calendar:
         value -= least + 1
     cdef int64_t days = value // unit - (value % unit < 0)
-    out = calendar(out, days, off_calendar, &before_christ)
+    out = calendar(out, days + (<int64_t>LATE_DAYS if is_late(value) else 0), off_calendar, &before_christ)
     if not is_date:
         out = clock(word(out, " ", 1), value - days * unit)
     if column.carrier == INSTANT:

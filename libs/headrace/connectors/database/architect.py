@@ -121,7 +121,8 @@ class Architect(ABC):
         sql = self._sql
         return (
             f"FOREIGN KEY ({sql.names(site.columns[name] for name in key.columns)})"
-            f" REFERENCES {sql.path(*parent.path)} ({sql.names(parent.columns[n] for n in key.parent_columns)})"
+            f" REFERENCES {sql.path(*parent.path)}"
+            f" ({sql.names(parent.columns[n] for n in key.parent_columns)})"
         )
 
     def note_the_rest(self, site: Site) -> None:

@@ -60,8 +60,6 @@ def bad_values(values: Values, source: Column, target: Column) -> Iterator[BadVa
         yield BadValues(values.is_null(), "is NULL, which the target's column does not allow")
     if ours.kind in MOMENTS and source.zero_dates and not target.zero_dates and theirs.kind in MOMENTS:
         yield BadValues(off_calendar(values), "is no date of the calendar", zero_dates=True)
-    if ours.kind in (Kind.TIMESTAMP, Kind.INSTANT):
-        yield BadValues(pc.equal(ticks(values), 2**63 - 2), "is later than Headrace can carry")
 
     if ours.kind in _WITH_FRACTIONS and (scale := _scale(theirs)) is not None:
         if ours.scale is None or ours.scale > scale:

@@ -157,7 +157,7 @@ class DatabaseSink:
         if refusal.fault is Fault.CONFLICT:
             raise Refused(
                 f"In table {to.label}, {_row_named(to, row)} conflicts with the target: {refusal.message}.",
-                remedy="Remove the conflict and start again, or use the writeMode upsert or truncate_and_load.",
+                remedy="Remove that and start again, or use the writeMode upsert or truncate_and_load.",
             )
         index, rule = self._loader.blamed_column(to, refusal), self._plan.on_bad_value
         if rule == "skip":
@@ -179,7 +179,7 @@ class DatabaseSink:
         rules = "null or skip" if self._may_be_null(to, index) else "skip (the column cannot be NULL)"
         return Refused(
             f"{place}, column {to.sources[index].name}: the value {_shown(row.column(index))} {reason}.",
-            remedy=f"Correct the value or the target's column, or set {setting} to {rules}. Then start again.",
+            remedy=f"Correct it or the target's column, or set {setting} to {rules}. Then start again.",
         )
 
 

@@ -84,7 +84,8 @@ class MySQLArchitect(Architect):
                 if self.is_kin(site)
                 else f"ON UPDATE {key.on_update} ON DELETE {key.on_delete}"
             )
-            add = f"ALTER TABLE {sql.path(*site.path)} ADD CONSTRAINT {name} {self.reference(site, key, parent)} {options}"
+            reference = self.reference(site, key, parent)
+            add = f"ALTER TABLE {sql.path(*site.path)} ADD CONSTRAINT {name} {reference} {options}"
             foreign_keys.append(statement(site, f"foreign key {key.name}", add))
         return Layout(
             placements=tuple(placement(site, self._completions[site]) for site in sites),
@@ -114,7 +115,8 @@ class MySQLArchitect(Architect):
             leading = next(
                 (i for i, text in indexes.items() if text and i.columns[:1] == (counter.name,)), None
             )
-            own = f"KEY {sql.quote(names.claim(site.columns[counter.name]))} ({sql.quote(site.columns[counter.name])})"
+            counted = site.columns[counter.name]
+            own = f"KEY {sql.quote(names.claim(counted))} ({sql.quote(counted)})"
             items.append(indexes.pop(leading) or "" if leading else own)
         self._completions[site] += [
             statement(site, f"index {i.name}", f"{alter} ADD {text}") for i, text in indexes.items() if text
@@ -122,10 +124,10 @@ class MySQLArchitect(Architect):
 
         checks = []
         for check, condition in self.checks(site, table):
-            item = f"CONSTRAINT {sql.quote(self._constraints.claim(check.name, site.path.name))} CHECK ({condition})"
-            if (
-                self.is_native(site) and check.validated
-            ):  # The rows are known to pass, and adding it later copies the table.
+            name = sql.quote(self._constraints.claim(check.name, site.path.name))
+            item = f"CONSTRAINT {name} CHECK ({condition})"
+            if self.is_native(site) and check.validated:
+                # The rows are known to pass, and adding it later copies the table.
                 checks.append(item)
             else:
                 unenforced = "" if check.validated or not self.is_native(site) else " NOT ENFORCED"
@@ -300,7 +302,10 @@ class MySQLArchitect(Architect):
         for key in now.foreign_keys:
             async with unless_denied(label, f"check of foreign key {key.name}", notify):
                 if orphans := await count_orphans(sql, now, key):
-                    message = f"{orphans} rows of {label} have no parent in {key.parent}, against foreign key {key.name}."
+                    message = (
+                        f"{orphans} rows of {label} have no parent in {key.parent},"
+                        f" against foreign key {key.name}."
+                    )
                     await notify(
                         Note(kind="warning", table=label, subject=f"foreign key {key.name}", message=message)
                     )

@@ -54,7 +54,10 @@ class MySQLCatalog(Catalog):
         facts = "TABLE_NAME, TABLE_TYPE, ENGINE, TABLE_ROWS, DATA_LENGTH, TABLE_COMMENT, TABLE_COLLATION"
         rows = {name: rest for name, *rest in await self._listed("TABLES", facts, among) if name in wanted}
         columns, triggers = defaultdict(list), defaultdict(list)
-        facts = "TABLE_NAME, COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, CHARACTER_SET_NAME, COLLATION_NAME, COLUMN_COMMENT"
+        facts = (
+            "TABLE_NAME, COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, CHARACTER_SET_NAME, COLLATION_NAME,"
+            " COLUMN_COMMENT"
+        )
         for name, *row in await self._listed("COLUMNS", facts, f"{among} ORDER BY ORDINAL_POSITION"):
             columns[name].append([each.decode() if isinstance(each, bytes) else each for each in row])
         for name, trigger in await self._listed(

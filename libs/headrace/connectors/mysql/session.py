@@ -75,8 +75,8 @@ class MySQLSession(Session):
         [
             (server, database, user, self._folds, self.most_packet_bytes, self.has_local_infile)
         ] = await self.fetch(
-            f"SELECT {server}, DATABASE(), CURRENT_USER(), @@lower_case_table_names = 1, @@max_allowed_packet,"
-            " @@local_infile"
+            f"SELECT {server}, DATABASE(), CURRENT_USER(), @@lower_case_table_names = 1,"
+            " @@max_allowed_packet, @@local_infile"
         )
         self.default_namespace, self.identity = database or "", f"{server}/{database}"
         self.user = "@".join(map(self.literal, user.rsplit("@", 1)))
@@ -135,8 +135,11 @@ class MySQLSession(Session):
         await tagging.kill(self, self._purpose, tag, own=own)
 
     async def require_writable(self, table: Table, *, update: bool, empty: bool) -> None:
-        name, column = self.path(table.namespace, table.name), self.quote(table.columns[0].name)
-        probes = [f"INSERT INTO {name} () VALUES ()", *[f"UPDATE {name} SET {column} = DEFAULT"] * update]
+        # MariaDB will not even prepare an INSERT that leaves out a column without a default.
+        name = self.path(table.namespace, table.name)
+        columns = [self.quote(column.name) for column in table.columns if not column.generated]
+        probes = [f"INSERT INTO {name} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"]
+        probes += [f"UPDATE {name} SET {columns[0]} = ?"] * update
         for probe in probes:
             await self.call(lambda driver, sql=probe: wire.describe(driver, sql))  # type: ignore[misc]
 

@@ -22,7 +22,8 @@ _PLAIN = {
     "vector": Type(kind=Kind.BINARY),
     **{f"{size}text": Type(kind=Kind.TEXT) for size in ("tiny", "", "medium", "long")},
     **{f"{size}blob": Type(kind=Kind.BINARY) for size in ("tiny", "", "medium", "long")},
-    **{f"{multi}{shape}": Type(kind=Kind.GEOMETRY) for multi in ("", "multi") for shape in ("point", "linestring", "polygon")},
+    **dict.fromkeys(("point", "linestring", "polygon"), Type(kind=Kind.GEOMETRY)),
+    **dict.fromkeys(("multipoint", "multilinestring", "multipolygon"), Type(kind=Kind.GEOMETRY)),
     **dict.fromkeys(("geometry", "geometrycollection", "geomcollection"), Type(kind=Kind.GEOMETRY)),
 }  # fmt: skip
 ONLY_IN_ONE_DIALECT = ("json", "uuid", "inet4", "inet6", "vector", "geomcollection")

@@ -224,7 +224,8 @@ class PostgresArchitect(Architect):
                 if self.is_native(site)
                 else f"ON UPDATE {key.on_update} ON DELETE {key.on_delete}"
             )
-            add = f"ADD CONSTRAINT {sql.quote(shortened(key.name, sql.name_fits))} {self.reference(site, key, parent)}"
+            name = sql.quote(shortened(key.name, sql.name_fits))
+            add = f"ADD CONSTRAINT {name} {self.reference(site, key, parent)}"
             yield add_foreign_key(site, key, f"ALTER TABLE {self._name(site, table)} {add} {options}")
 
     def spell(self, site: Site, term: Term, args: list[str]) -> str | None:

@@ -7,9 +7,9 @@ from libc.stdint cimport (
 from libc.string cimport memcpy, memset
 
 from headrace.formats.columns cimport (
-    BOOLEAN, DATE, DECIMAL, DECIMAL_NAN, DURATION, FLOAT32, INSTANT, INT16, INT32, TEXT, TIMESTAMP, Builder,
-    Builders, Bytes, Output, View, Views, append, bytes_at, decimal_at, int128, integer_at, is_null,
-    malformed, put, put_bytes, put_integer, put_null, reserve, take_digits, uint128,
+    BOOLEAN, DATE, DAY, DECIMAL, DECIMAL_NAN, DURATION, FLOAT32, INSTANT, INT16, INT32, LATE_DAYS, TEXT,
+    TIMESTAMP, Builder, Builders, Bytes, Output, View, Views, append, bytes_at, decimal_at, int128,
+    integer_at, is_late, is_null, malformed, put, put_bytes, put_integer, put_null, reserve, take_digits, uint128,
 )
 
 import pyarrow as pa
@@ -106,7 +106,9 @@ cdef inline int decode_field(Builder* column, const uint8_t* at, int32_t size) e
     if column.carrier == DATE and value != INT32_MIN and value != INT32_MAX:
         value += EPOCH_DAYS
     elif (column.carrier == TIMESTAMP or column.carrier == INSTANT) and INT64_MIN < value < INT64_MAX:
-        value = min(value, INT64_MAX - 1 - EPOCH_MICROSECONDS) + EPOCH_MICROSECONDS
+        if value >= INT64_MAX - EPOCH_MICROSECONDS:
+            value = <uint64_t>value - LATE_DAYS * DAY
+        value += EPOCH_MICROSECONDS
     return put_integer(column, value)
 
 
@@ -185,7 +187,8 @@ cdef inline uint8_t* encode_fixed(uint8_t* out, const View* column, int64_t valu
         size = 4
         value -= EPOCH_DAYS if INT32_MIN < value < INT32_MAX else 0
     elif column.carrier == TIMESTAMP or column.carrier == INSTANT:
-        value = <uint64_t>value - (EPOCH_MICROSECONDS if INT64_MIN < value < INT64_MAX else 0)
+        if INT64_MIN < value < INT64_MAX:
+            value = <uint64_t>value - EPOCH_MICROSECONDS + (LATE_DAYS * DAY if is_late(value) else 0)
     elif column.carrier == DURATION:
         # An interval: microseconds, then no days and no months.
         return write_integer(write_integer(write_integer(out, 16, 4), value, 8), 0, 8)

@@ -11,19 +11,22 @@ def _names(numbers: str, table: str) -> str:
 
 def _uses(catalog: str, oid: str, table: str) -> str:
     return f"""ARRAY(
-        SELECT DISTINCT attname::text FROM pg_depend JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid
+        SELECT DISTINCT attname::text
+        FROM pg_depend JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid
         WHERE classid = '{catalog}'::regclass AND objid = {oid} AND refobjid = {table})"""
 
 
 def _not_an_extensions(catalog: str, oid: str) -> str:
-    return f"NOT EXISTS (SELECT FROM pg_depend WHERE classid = '{catalog}'::regclass AND objid = {oid} AND deptype = 'e')"
+    return f"""NOT EXISTS (
+        SELECT FROM pg_depend WHERE classid = '{catalog}'::regclass AND objid = {oid} AND deptype = 'e')"""
 
 
 RELATIONS = f"""
 SELECT n.nspname, c.relname,
     CASE WHEN c.relispartition THEN 'partition' WHEN c.relkind IN ('r', 'p') THEN 'table' ELSE 'view' END
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND c.relpersistence <> 't' AND {_not_an_extensions("pg_class", "c.oid")}
+WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND c.relpersistence <> 't'
+    AND {_not_an_extensions("pg_class", "c.oid")}
 """
 
 # $1 and $2 are the namespaces and names. Partitions come too.
@@ -43,7 +46,8 @@ SELECT c.oid, n.nspname AS namespace, c.relname AS name, c.relkind::text AS sort
     coalesce(pg_relation_size(nullif(c.reltoastrelid, 0)), 0) AS toast_bytes,
     current_setting('block_size')::int AS page_bytes,
     CASE WHEN c.relkind = 'p' THEN pg_get_partkeydef(c.oid) END AS partition_by,
-    ARRAY(SELECT attname::text FROM pg_depend JOIN pg_attribute ON attrelid = objid AND attnum = objsubid
+    ARRAY(SELECT attname::text
+        FROM pg_depend JOIN pg_attribute ON attrelid = objid AND attnum = objsubid
           WHERE classid = 'pg_class'::regclass AND objid = c.oid AND refobjid = c.oid AND deptype = 'i')
         AS partition_columns,
     pg_get_expr(c.relpartbound, c.oid) AS bound,
@@ -52,7 +56,8 @@ SELECT c.oid, n.nspname AS namespace, c.relname AS name, c.relkind::text AS sort
         AS triggers,
     ARRAY(SELECT 'rule ' || rulename FROM pg_rewrite WHERE ev_class = c.oid AND rulename <> '_RETURN')
         || ARRAY(SELECT 'policy ' || polname FROM pg_policy WHERE polrelid = c.oid)
-        || ARRAY(SELECT 'statistics object ' || stxname FROM pg_statistic_ext WHERE stxrelid = c.oid) AS extras
+        || ARRAY(SELECT 'statistics object ' || stxname FROM pg_statistic_ext WHERE stxrelid = c.oid)
+        AS extras
 FROM family JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace
 ORDER BY c.relname
 """
@@ -64,9 +69,10 @@ SELECT a.attrelid AS table, a.attname AS name, a.atttypid AS type, a.atttypmod A
     pg_get_expr(f.adbin, f.adrelid) AS default, {calls_user_function("pg_attrdef", "f.oid")} AS calls,
     -- PostgreSQL 14 records what a generated column needs on the column itself.
     {_uses("pg_attrdef", "f.oid", "a.attrelid")} || ARRAY(
-        SELECT u.attname::text FROM pg_depend JOIN pg_attribute u ON u.attrelid = refobjid AND u.attnum = refobjsubid
-        WHERE classid = 'pg_class'::regclass AND objid = a.attrelid AND objsubid = a.attnum AND refobjid = objid)
-        AS uses,
+        SELECT u.attname::text
+        FROM pg_depend JOIN pg_attribute u ON u.attrelid = refobjid AND u.attnum = refobjsubid
+        WHERE classid = 'pg_class'::regclass AND objid = a.attrelid AND objsubid = a.attnum
+            AND refobjid = objid) AS uses,
     ARRAY(SELECT s.seqrelid FROM pg_depend d JOIN pg_sequence s ON s.seqrelid = d.refobjid
           WHERE d.classid = 'pg_attrdef'::regclass AND d.objid = f.oid) AS sequences,
     (SELECT min(s.seqrelid) FROM pg_depend d JOIN pg_sequence s ON s.seqrelid = d.objid
@@ -84,7 +90,8 @@ ORDER BY a.attrelid, a.attnum
 INDEXES = f"""
 SELECT i.indrelid AS table, x.relname AS name, i.indisprimary AS primary, i.indisunique AS unique,
     m.amname AS method, i.indpred IS NOT NULL AS partial, x.relispartition AS inherited,
-    {_names("(i.indkey::int2[])[0:i.indnkeyatts - 1]", "i.indrelid")} AS columns, i.indoption::int2[] AS flags,
+    {_names("(i.indkey::int2[])[0:i.indnkeyatts - 1]", "i.indrelid")} AS columns,
+    i.indoption::int2[] AS flags,
     {_names("i.indkey::int2[]", "i.indrelid")} || {_uses("pg_class", "x.oid", "i.indrelid")} AS uses,
     pg_get_constraintdef(k.oid) AS constraint, {calls_user_function("pg_class", "x.oid")} AS calls,
     substr(pg_get_indexdef(x.oid), 1 + length(format(
@@ -118,8 +125,8 @@ ORDER BY k.conname
 SEQUENCES = """
 SELECT s.seqrelid AS oid, n.nspname AS namespace, c.relname AS name, s.seqincrement AS increment,
     format_type(s.seqtypid, NULL) AS type,
-    format('INCREMENT %s MINVALUE %s MAXVALUE %s START %s CACHE %s %sCYCLE', s.seqincrement, s.seqmin, s.seqmax,
-           s.seqstart, s.seqcache, CASE WHEN NOT s.seqcycle THEN 'NO ' END) AS options,
+    format('INCREMENT %s MINVALUE %s MAXVALUE %s START %s CACHE %s %sCYCLE', s.seqincrement, s.seqmin,
+           s.seqmax, s.seqstart, s.seqcache, CASE WHEN NOT s.seqcycle THEN 'NO ' END) AS options,
     has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AS readable,
     (SELECT count(*) FROM pg_depend JOIN pg_attrdef f ON f.oid = objid JOIN pg_class t ON t.oid = f.adrelid
      WHERE classid = 'pg_attrdef'::regclass AND refclassid = 'pg_class'::regclass AND refobjid = c.oid
@@ -147,14 +154,17 @@ ORDER BY 1
 """
 
 OWN_TYPES = f"""
-SELECT t.oid FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace LEFT JOIN pg_class c ON c.oid = t.typrelid
-WHERE n.nspname = $1 AND (t.typtype IN ('e', 'd', 'r') OR c.relkind = 'c') AND {_not_an_extensions("pg_type", "t.oid")}
+SELECT t.oid FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace
+LEFT JOIN pg_class c ON c.oid = t.typrelid
+WHERE n.nspname = $1 AND (t.typtype IN ('e', 'd', 'r') OR c.relkind = 'c')
+    AND {_not_an_extensions("pg_type", "t.oid")}
 ORDER BY t.typname
 """
 
 FREE_SEQUENCES = """
 SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE n.nspname = $1 AND c.relkind = 'S' AND NOT EXISTS (
-    SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype IN ('a', 'i', 'e'))
+    SELECT FROM pg_depend
+    WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype IN ('a', 'i', 'e'))
 ORDER BY c.relname
 """

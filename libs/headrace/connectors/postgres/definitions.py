@@ -40,7 +40,8 @@ WITH part(class, oid) AS (
 ), needed(class, oid) AS (
     SELECT * FROM part
     UNION SELECT refclassid, refobjid FROM pg_depend JOIN part ON classid = class AND objid = oid
-    UNION SELECT 'pg_opclass'::regclass, unnest(indclass::oid[]) FROM pg_index WHERE indrelid = ANY($1::oid[]))
+    UNION SELECT 'pg_opclass'::regclass, unnest(indclass::oid[])
+    FROM pg_index WHERE indrelid = ANY($1::oid[]))
 SELECT DISTINCT x.extname, n.nspname
 FROM needed JOIN pg_depend ON classid = class AND objid = needed.oid AND deptype = 'e'
 JOIN pg_extension x ON x.oid = refobjid JOIN pg_namespace n ON n.oid = x.extnamespace

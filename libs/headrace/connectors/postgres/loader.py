@@ -77,7 +77,10 @@ class PostgresLoader(Loader):
         if (to.path, target.name) in self._with_blank_label:
             return
         async with await self._connect() as other:
-            query = "SELECT atttypid::regtype::text FROM pg_attribute WHERE attrelid = $1::text::regclass AND attname = $2"
+            query = (
+                "SELECT atttypid::regtype::text FROM pg_attribute"
+                " WHERE attrelid = $1::text::regclass AND attname = $2"
+            )
             [(name,)] = await other.fetch(query, other.path(*to.path), target.name)
             await other.execute(f"ALTER TYPE {name} ADD VALUE IF NOT EXISTS ''")
         self._with_blank_label.add((to.path, target.name))
@@ -101,7 +104,8 @@ class PostgresLoader(Loader):
         )
         await sql.execute(
             f"INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT * FROM pg_temp.headrace_staging"
-            f" ON CONFLICT ({sql.names(to.upsert_key)}) DO {f'UPDATE SET {changes}' if changes else 'NOTHING'};"
+            f" ON CONFLICT ({sql.names(to.upsert_key)})"
+            f" DO {f'UPDATE SET {changes}' if changes else 'NOTHING'};"
             " DROP TABLE pg_temp.headrace_staging"
         )
 

@@ -112,7 +112,7 @@ class Needs:
         if path in self._planned or (existing and not self._replace):
             raise Refused(
                 f"The target has, or is to get, another {kind} named {path.name}.",
-                remedy="Drop or rename it, load into another schema, or use the schemaPolicy drop_and_recreate.",
+                remedy="Drop or rename it, choose another schema, or use the schemaPolicy drop_and_recreate.",
             )
         if existing:
             self.drops.insert(0, f"DROP TYPE {name}")

@@ -16,7 +16,8 @@ async def read_sequences(session: PostgresSession, oids: Iterable[int]) -> dict[
     readable = (row for row in rows if row["readable"])
     while some := list(islice(readable, 200)):
         selects = (
-            f"SELECT {row['oid']}::oid, last_value, is_called FROM {session.path(row['namespace'], row['name'])}"
+            f"SELECT {row['oid']}::oid, last_value, is_called"
+            f" FROM {session.path(row['namespace'], row['name'])}"
             for row in some
         )
         for oid, last, called in await session.fetch(" UNION ALL ".join(selects)):
@@ -25,7 +26,7 @@ async def read_sequences(session: PostgresSession, oids: Iterable[int]) -> dict[
 
 
 def advance(session: PostgresSession, path: str, next_value: int) -> str:
-    """SQL that makes `next_value` the next unless the sequence is further, or uses it up if that is too far."""
+    """SQL that moves the sequence on to `next_value`, never back. Past its end, it is used up."""
     sequence, wanted = f"{session.literal(path)}::regclass", f"'{next_value}'::numeric"
     return (
         f"SELECT setval({sequence}, least(greatest({wanted}, seqmin), seqmax)::bigint,"

@@ -33,7 +33,8 @@ def calls_user_function(catalog: str, oid: str) -> str:
         SELECT FROM pg_depend d
         WHERE d.classid = '{catalog}'::regclass AND d.objid = {oid} AND d.refclassid = 'pg_proc'::regclass
           AND d.refobjid >= 16384 AND NOT EXISTS (
-            SELECT FROM pg_depend e WHERE e.classid = d.refclassid AND e.objid = d.refobjid AND e.deptype = 'e'))"""
+            SELECT FROM pg_depend e
+            WHERE e.classid = d.refclassid AND e.objid = d.refobjid AND e.deptype = 'e'))"""
 
 
 _PARTS = """array_remove(

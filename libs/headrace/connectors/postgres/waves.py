@@ -65,7 +65,8 @@ class Waves:
         message = f"The foreign key {key.name} of the target table {table.name} is part of a cycle"
         if is_ours:
             add = (
-                f"ALTER TABLE {name} ADD CONSTRAINT {sql.quote(key.name)} FOREIGN KEY ({sql.names(key.columns)})"
+                f"ALTER TABLE {name} ADD CONSTRAINT {sql.quote(key.name)}"
+                f" FOREIGN KEY ({sql.names(key.columns)})"
                 f" REFERENCES {sql.path(key.parent_namespace, key.parent)} ({sql.names(key.parent_columns)})"
                 f" {key.native_options}"
             ).rstrip()
