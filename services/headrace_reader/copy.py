@@ -34,7 +34,7 @@ async def copy(job: Job) -> None:
     chunks = list(remaining_chunks(extracts, pieces))
     if pieces:
         await job.notify(_LATER_SNAPSHOT)
-    job.stage(3, 20, f"Copying {len(chunks):,} chunks")
+    job.stage(3, 20, f"Copying rows; chunks to go: {len(chunks):,}")
 
     async with open_lanes(job.settings) as lanes, AsyncExitStack() as stack:
         senders = [await lanes.sender(lane) for lane in job.lanes]

@@ -23,4 +23,5 @@ async def leave(tx: Transaction, service_id: str) -> None:
 async def alive(tx: Transaction) -> dict[str, int]:
     """How many processes of each role live. A role that has only dead ones counts 0."""
     living = func.count().filter(services.c.alive_until > func.now())
-    return dict((await tx.execute(select(services.c.role, living).group_by(services.c.role))).tuples().all())
+    rows = await tx.execute(select(services.c.role, living).group_by(services.c.role))
+    return {role: count for role, count in rows}
