@@ -1,21 +1,22 @@
 """Headrace's side of a benchmark: a stack that is already up, driven through its API."""
 
+import asyncio
 import os
 import tempfile
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import nats
+
+from headrace.messages.events import event_subject
 from headrace.messages.runs import ACTIVE, Status
 from headrace.messages.stats import Stats
 from headrace_cli.client import Api
 from headrace_cli.errors import CommandError
 from headrace_cli.stack.background import BackgroundStack
 
-# The polls take CPU from the run, and the wait for the last one counts against us.
-_POLL_SECONDS = 0.1
 _OTHER_STACKS_SETTINGS = ("HEADRACE_DATABASE_URL", "HEADRACE_NATS_URL")
 
 
@@ -24,13 +25,22 @@ class Headrace:
     """A running stack."""
 
     api: Api
+    nats_url: str = field(repr=False)
     pids: dict[str, int]
 
     def run_to_end(self, config_id: str) -> None:
         """Start a configuration and wait until its stream has finished."""
-        path = f"/streams/{self.api.post(f'/stream-configs/{config_id}/start')['id']}/stats"
-        while (stats := Stats.model_validate(self.api.get(path))).status in ACTIVE:
-            time.sleep(_POLL_SECONDS)
+        asyncio.run(self._run_to_end(config_id))
+
+    async def _run_to_end(self, config_id: str) -> None:
+        # Events say when to look: fast polling would take CPU from the run, and slow polling add to its time.
+        async with await nats.connect(self.nats_url) as bus:
+            changes = await bus.subscribe(event_subject("*", "state"))
+            await bus.flush()
+            path = f"/streams/{self.api.post(f'/stream-configs/{config_id}/start')['id']}/stats"
+            while (stats := Stats.model_validate(self.api.get(path))).status in ACTIVE:
+                with suppress(TimeoutError):
+                    await changes.next_msg(timeout=5)
         if stats.status is not Status.FINISHED:
             raise CommandError(f"Headrace's stream ended as {stats.status}.", remedy=stats.error or "")
 
@@ -46,4 +56,4 @@ def running() -> Iterator[Headrace]:
     ):
         pids = dict(stack.address.pids)
         pids["store"] = pids.pop("postgres")
-        yield Headrace(api, pids)
+        yield Headrace(api, stack.address.nats_url, pids)

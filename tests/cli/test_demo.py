@@ -29,7 +29,7 @@ def test_the_demo_runs_from_an_installed_wheel_away_from_the_checkout(tmp_path):
     shutil.rmtree(sources)
     venv.create(environment, symlinks=True)
     # Only the wheel's declared dependencies are installed, so a missing one shows.
-    install = ["install", "--no-compile", "--constraint", ROOT / "requirements.txt", *tmp_path.glob("*.whl")]
+    install = ["install", "--constraint", ROOT / "requirements.txt", *tmp_path.glob("*.whl")]
     subprocess.run([*pip, "--python", environment / "bin/python", *install], check=True)
 
     with tempfile.TemporaryDirectory() as scratch:

@@ -4,8 +4,6 @@ import re
 from functools import partial
 from pathlib import Path
 
-import pymysql
-
 from headrace_cli.servers import conda, debian
 from headrace_cli.servers.programs import Package
 from headrace_cli.servers.server import Server
@@ -77,13 +75,6 @@ class MySQLServer(Server):
 
     def _initialize(self) -> None:
         self._create_data(*self._invocation("mysqld", "new"), "--initialize-insecure")
-
-    def _is_ready(self) -> bool:
-        try:
-            pymysql.connect(host=self.host, port=self.port, user=self.user, password=self.password).close()
-        except pymysql.OperationalError:
-            return False
-        return True
 
 
 class MariaDBServer(MySQLServer):

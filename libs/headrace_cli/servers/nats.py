@@ -1,7 +1,6 @@
 """A NATS server with JetStream."""
 
 import json
-import socket
 from functools import partial
 from pathlib import Path
 
@@ -42,10 +41,3 @@ class NatsServer(Server):
             "jetstream": {"store_dir": str(self._home / "data"), "max_memory_store": _MEMORY_STORE_BYTES},
         }
         self._write("nats.conf", json.dumps(settings, indent=2, ensure_ascii=False))
-
-    def _is_ready(self) -> bool:
-        try:
-            with socket.create_connection((self.host, self.port), timeout=1) as connection:
-                return connection.recv(4) == b"INFO"
-        except OSError:
-            return False

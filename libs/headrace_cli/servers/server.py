@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import socket
 import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -94,8 +95,13 @@ class Server(ABC):
     def _prepare(self) -> None:
         """Create whatever the command needs in the folder. Safe to repeat."""
 
-    @abstractmethod
-    def _is_ready(self) -> bool: ...
+    def _is_ready(self) -> bool:
+        """Tell whether the server greets a new connection."""
+        try:
+            with socket.create_connection((self.host, self.port), timeout=1) as connection:
+                return bool(connection.recv(1))
+        except OSError:
+            return False
 
     def _way_in(self) -> Path:
         """Return the path by which the server reaches its folder."""
