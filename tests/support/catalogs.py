@@ -66,7 +66,10 @@ def _facts(database):
 
 
 def _lines(database, table):
-    [(_, definition)] = database.rows(f"SHOW CREATE TABLE {quoted(database, table)}")
+    with database.connect() as connection, connection.cursor() as cursor:
+        connection.use_unicode = False  # MariaDB prints binary defaults as they are.
+        cursor.execute(f"SHOW CREATE TABLE {quoted(database, table)}")
+        definition = cursor.fetchone()[1].decode(errors="backslashreplace")
     for number, line in enumerate(definition.splitlines()):
         # MySQL repeats a column's character set if it was spelled out, though the collation implies it.
         line = re.sub(r" CHARACTER SET \w+(?= COLLATE)", "", line.strip().removesuffix(","))

@@ -92,7 +92,7 @@ class MySQLCatalog(Catalog):
             remedy="Check the table.",
             if_denied=f"Run GRANT SELECT ON {name} TO {self._session.user}.",
         ):
-            [(_, statement)] = await self._session.fetch(f"SHOW CREATE TABLE {name}")
+            [(_, statement)] = await self._session.fetch(f"SHOW CREATE TABLE {name}", as_bytes=True)
             table = structure.completed(table, show_create.parse(statement))
             return table.but(columns=tuple([await self._with_true_labels(table, c) for c in table.columns]))
 

@@ -107,8 +107,9 @@ class MySQLSession(Session):
             fault = Fault.EXISTS
         return ServerRefused(message[:600], fault, message)
 
-    async def fetch(self, sql: str) -> list[Any]:
+    async def fetch(self, sql: str, *, as_bytes: bool = False) -> list[Any]:
         def query(driver: wire.Driver) -> list[Any]:
+            driver.use_unicode = not as_bytes
             with driver.cursor() as cursor:
                 cursor.execute(sql)
                 return list(cursor.fetchall())

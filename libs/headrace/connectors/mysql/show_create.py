@@ -27,8 +27,15 @@ def split(text: str, *, at_commas: bool = False) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
-def parse(statement: str) -> CreateTable:
-    words = split(statement)
+def _readable(token: re.Match[str]) -> str:
+    """MariaDB prints binary strings as they are. Those that are no UTF-8 become hexadecimal."""
+    if token[0].startswith("'") and re.search("[\udc80-\udcff]", token[0]):
+        return f" x'{string(token[0]).encode(errors='surrogateescape').hex()}'"
+    return token[0]
+
+
+def parse(statement: bytes) -> CreateTable:
+    words = split(_TOKEN.sub(_readable, statement.decode(errors="surrogateescape")))
     body = next(number for number, word in enumerate(words) if word.startswith("("))
     options = words[body + 1 :]
     # MySQL wraps the clause in a comment that only older servers skip.

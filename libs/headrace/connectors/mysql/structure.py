@@ -132,7 +132,7 @@ def _default(text: str, of: Type) -> Expression:
         term: Term | None = Term(op="bits", value=bits[1].zfill(of.length or 0))
     elif of.kind is Kind.BINARY and (hexadecimal := re.fullmatch(r"0x(\w*)|[xX]'(\w*)'", text)):
         term = Term(op="bytes", value=hexadecimal[1] or hexadecimal[2] or "")
-    elif of.kind is Kind.BINARY and text.startswith("'") and text.isascii():
+    elif of.kind is Kind.BINARY and text.startswith("'"):
         term = Term(op="bytes", value=show_create.string(text).encode().hex())
     elif text.startswith("'"):
         term = portable.default_of(Term(op="text", value=show_create.string(text)), of)
