@@ -80,7 +80,7 @@ def _lines(database, table):
 
 
 def indexes(database):
-    """Plain indexes over whole columns, as (table, columns, "primary" | "unique" | "index")."""
+    """Plain indexes on columns, as (table, columns, "primary" | "unique" | "index")."""
     if database.engine == "postgres":
         rows = database.rows(f"""
             SELECT c.relname, ARRAY(
@@ -97,7 +97,9 @@ def indexes(database):
         for row in database.rows(f"SHOW INDEX FROM {quoted(database, table)}"):
             repeats, name, column, prefix, method = row[1], row[2], row[4], row[7], row[10]
             kind = "primary" if name == "PRIMARY" else "index" if int(repeats) else "unique"
-            parts.setdefault((name, kind), []).append(column if method == "BTREE" and not prefix else None)
+            # A prefix serves the same look-ups, but makes a unique index stricter.
+            is_plain = method == "BTREE" and (kind == "index" or not prefix)
+            parts.setdefault((name, kind), []).append(column if is_plain else None)
         found |= {(table, tuple(columns), kind) for (_, kind), columns in parts.items() if all(columns)}
     return found
 
