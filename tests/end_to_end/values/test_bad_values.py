@@ -61,12 +61,13 @@ across_engines = pytest.mark.parametrize(
 
 @across_engines
 def test_by_default_a_bad_value_stops_the_run_and_is_named(loads, source, target):
-    table = next(iter(fill_with_bad_values(source, target)))
+    table, ids = next(iter(fill_with_bad_values(source, target).items()))
 
     error = loads.run(source, target, [table]).failure()
 
-    for word in (table, "reading", "7001", "onBadValue"):
+    for word in (table, "reading", "onBadValue"):
         assert word in error
+    assert int(re.search(r"id = '(\d+)'", error)[1]) in ids
     assert target.column(f"SELECT id FROM {table} WHERE id > 2") == []
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from tests.end_to_end.values.routes import server_setting
 from tests.support import ENGINES
+from tests.support.oracle import assert_same_values
 
 # Of a length that no buffer's size is a multiple of, with every byte that needs escaping.
 _PIECE = bytes(range(256)) + random.Random(0).randbytes(9745)
@@ -61,18 +62,28 @@ def test_a_value_of_100_megabytes_arrives(loads, source, target, binary):
 
 
 @pytest.mark.parametrize(("source", "target"), [("postgres", "mysql+insert")], indirect=True)
-def test_a_value_too_large_for_an_insert_is_a_bad_value_until_the_limit_is_raised(loads, source, target):
-    wanted = fill(source, binary=True)
-    again = {"schemaPolicy": "drop_and_recreate"}
+def test_a_value_too_large_for_an_insert_stops_the_run_and_names_the_limit(loads, source, target):
+    fill(source, binary=True)
 
     error = loads.run(source, target).failure()
+
     for word in ("files", "body", "7001", "max_allowed_packet"):
         assert word in error
 
-    run = loads.run(source, target, db=again, onBadValue="skip").finished()
-    assert target.column("SELECT id FROM files ORDER BY id") == [1, 9000]
-    assert [reject["column"] for reject in run.rejects] == ["body"]
 
-    with server_setting(target, "max_allowed_packet", 2**30):
-        loads.run(source, target, db=again).finished()
-    assert digest(target, binary=True) == wanted
+@pytest.mark.parametrize(("source", "target"), [("postgres", "mysql+insert")], indirect=True)
+def test_a_value_past_the_packet_limit_can_be_skipped_and_arrives_once_that_is_raised(loads, source, target):
+    source.execute("""
+        CREATE TABLE files (id int PRIMARY KEY, body text);
+        INSERT INTO files VALUES (1, repeat('a', 900000)), (2, repeat('b', 1100000)), (3, repeat('c', 900000))
+    """)
+
+    with server_setting(target, "max_allowed_packet", 2**20):
+        run = loads.run(source, target, onBadValue="skip").finished()
+
+    assert target.column("SELECT id FROM files ORDER BY id") == [1, 3]
+    assert [reject["row"] for reject in run.rejects] == [{"id": "2", "body": "b" * 1_100_000}]
+
+    loads.run(source, target, db={"writeMode": "upsert"}).finished()
+
+    assert_same_values(source, target)

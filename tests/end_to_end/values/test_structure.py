@@ -148,7 +148,7 @@ def test_a_copy_within_postgres_has_the_same_definition(loads, source, target):
         CREATE UNIQUE INDEX by_name ON room (lower(name) text_pattern_ops DESC NULLS LAST) WHERE n > 0;
         CREATE INDEX by_doc ON room USING gin (doc jsonb_path_ops);
         CREATE INDEX by_hash ON room USING hash (token);
-        CREATE UNLOGGED TABLE scratch (n serial);
+        CREATE TABLE scratch (n serial);
         CREATE TABLE guest (id int PRIMARY KEY, room bigint, age int);
         INSERT INTO room (name) VALUES ('a'), ('b'); INSERT INTO guest VALUES (1, 10, 5), (2, 999, -1);
         ALTER TABLE guest ADD CONSTRAINT adult CHECK (age > 0) NOT VALID;
@@ -162,6 +162,16 @@ def test_a_copy_within_postgres_has_the_same_definition(loads, source, target):
     assert_same_values(source, target)
     assert_same_structure(source, target)
     assert run.notes("left_out", "changed") == []
+
+
+@routes(POSTGRES, POSTGRES)
+def test_an_unlogged_table_becomes_one_that_survives_a_crash_and_is_reported(loads, source, target):
+    source.execute("CREATE UNLOGGED TABLE t (n int)")
+
+    [note] = loads.run(source, target).finished().notes("left_out")
+
+    assert "UNLOGGED" in note
+    assert target.value("SELECT relpersistence::text FROM pg_class WHERE oid = 't'::regclass") == "p"
 
 
 @pytest.mark.parametrize(("source", "target"), [(engine, engine) for engine in MYSQLS], indirect=True)

@@ -27,7 +27,8 @@ class Fault(Enum):
 class ServerRefused(Refused):
     """The server's own no. `detail` may name a column."""
 
-    def __init__(self, message: str, fault: Fault, detail: str = "") -> None:
+    def __init__(self, message: str, fault: Fault, detail: str = "", code: int = 0) -> None:
+        self.code = code
         self.message, self.fault, self.detail = message.rstrip(". "), fault, detail
         remedy = "Grant that to the connection's user." if fault is Fault.DENIED else ""
         super().__init__(f"The server answered: {self.message}.", remedy=remedy)

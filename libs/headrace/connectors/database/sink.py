@@ -50,7 +50,7 @@ class Loader(ABC):
         """Write every row unaltered, or raise `ServerRefused`."""
 
     @abstractmethod
-    def blamed_column(self, to: Destination, refusal: ServerRefused) -> int | None: ...
+    def blamed_column(self, to: Destination, row: pa.RecordBatch, refusal: ServerRefused) -> int | None: ...
 
 
 class DatabaseSink:
@@ -159,7 +159,7 @@ class DatabaseSink:
                 f"In table {to.label}, {_row_named(to, row)} conflicts with the target: {refusal.message}.",
                 remedy="Remove that and start again, or use the writeMode upsert or truncate_and_load.",
             )
-        index, rule = self._loader.blamed_column(to, refusal), self._plan.on_bad_value
+        index, rule = self._loader.blamed_column(to, row, refusal), self._plan.on_bad_value
         if rule == "skip":
             written.rejects += _rejects(to, row, index, f"The target refused it: {refusal.message}.")
         elif rule == "null" and index is not None and self._may_be_null(to, index) and row[index][0].is_valid:

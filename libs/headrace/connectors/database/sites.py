@@ -100,9 +100,11 @@ def sites_of(survey: Survey, session: Session, home: str) -> list[Site]:
                 )
             owners[site.path] = extract.label
             if not site.path.name.lower().endswith(table.name.lower()):
-                site.change("name", f"is too long for the target, and becomes {site.path.name}")
+                site.change("name", f"does not fit the target, and becomes {site.path.name}")
             for old, new in columns.items():
                 if old != new:
-                    site.change(f"column {old}", f"has too long a name for the target, and becomes {new}")
+                    site.change(
+                        f"column {old}", f"has a name that does not fit the target, and becomes {new}"
+                    )
             sites.append(site)
     return sites

@@ -203,7 +203,7 @@ class MySQLArchitect(Architect):
             words.append(f"ON UPDATE {update}")
         if self.is_native(site):
             words.append(column.native_options)
-        elif column.native_options:
+        elif kin and column.native_options:
             site.leave_out(f"option {column.native_options} of {subject}", "the target has no such option")
         if column.comment:
             words.append(

@@ -49,8 +49,9 @@ class MySQLCatalog(Catalog):
         wanted = {path.name for path in paths if path.namespace == self._database}
         if not wanted:
             return {}
-        # MariaDB matches names here whatever their case, so they are compared again below.
-        among = f"AND TABLE_NAME IN ({', '.join(map(session.literal, wanted))})"
+        # MariaDB takes names that differ only in case for one, and would look up just the first of them.
+        exact = "CAST(TABLE_NAME AS BINARY)" if session.is_mariadb and len(wanted) > 1 else "TABLE_NAME"
+        among = f"AND {exact} IN ({', '.join(map(session.literal, wanted))})"
         facts = "TABLE_NAME, TABLE_TYPE, ENGINE, TABLE_ROWS, DATA_LENGTH, TABLE_COMMENT, TABLE_COLLATION"
         rows = {name: rest for name, *rest in await self._listed("TABLES", facts, among) if name in wanted}
         columns, triggers = defaultdict(list), defaultdict(list)

@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from decimal import Decimal
 from functools import partial
+from itertools import accumulate
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -35,7 +36,7 @@ _FIRST_DAY, _DAY_AFTER_LAST = -719_162, 2_932_897  # 0001-01-01 and 10000-01-01.
 _DAY = 86_400_000_000
 # MySQL keeps a JSON number that is no 64-bit integer as a double, and parses long ones loosely.
 _LONG_NUMBER = r"[\d.]{16}|\d[eE][+-]?\d"
-_TRUNCATED, _NULL_IN_KEY = 1265, 1048
+_TRUNCATED, _TWO_ROWS = 1265, 1242
 
 
 class MySQLLoader(Loader):
@@ -115,7 +116,12 @@ class MySQLLoader(Loader):
         tuples = _TUPLES.rows(columns)
         for part in _parts(tuples, self._session.most_packet_bytes - len(head) - len(tail) - 16):
             statement = b"".join((head, joined(tuples[part])[:-1], tail))
-            outcome = await self._session.call(partial(wire.run, sql=statement))
+            try:
+                outcome = await self._session.call(partial(wire.run, sql=statement))
+            except ServerRefused as refusal:
+                if to.upsert_key and refusal.code == _TWO_ROWS:
+                    raise ServerRefused("another row has the same unique value", Fault.CONFLICT) from refusal
+                raise
             await self._require_clean(to, rows[part], outcome)
 
     def _load_data(self, to: Destination) -> str:
@@ -148,12 +154,14 @@ class MySQLLoader(Loader):
         new = {
             n: f"VALUES({sql.quote(n)})" if sql.is_mariadb else f"headrace_new.{sql.quote(n)}" for n in names
         }
-        # The clause also fires for other unique keys. A NULL in the key then makes the server object.
+        # The clause also fires for other unique keys. A subquery with two rows then raises an error.
         first, same_row = (
             to.upsert_key[0],
             " AND ".join(f"{old[name]} = {new[name]}" for name in to.upsert_key),
         )
-        changes = [f"{old[first]} = IF({same_row}, {new[first]}, NULL)"]
+        changes = [
+            f"{old[first]} = IF({same_row}, {new[first]}, (SELECT 1 UNION ALL SELECT {old[first]} IS NULL))"
+        ]
         changes += [f"{old[name]} = {new[name]}" for name in names if name != first]
         return (
             head,
@@ -174,21 +182,22 @@ class MySQLLoader(Loader):
             raise ServerRefused("some rows do not fit", Fault.VALUE)
         for _, code, message in await self._session.fetch("SHOW WARNINGS"):
             if not (code == _TRUNCATED and any(f"'{name}'" in message for name in blanks if blanks[name])):
-                raise self._refusal(to, code, message)
+                raise self._refusal(code, message)
         raise ServerRefused("the row was not stored as it is", Fault.VALUE)
 
-    def _refusal(self, to: Destination, code: int, message: str) -> Exception:
-        if to.upsert_key and code == _NULL_IN_KEY:
-            return ServerRefused("another row has the same value in a unique key", Fault.CONFLICT)
+    def _refusal(self, code: int, message: str) -> Exception:
         error = self._session.translate(code, message)
         is_conflict = isinstance(error, ServerRefused) and error.fault is Fault.CONFLICT
         return error if is_conflict else ServerRefused(message, Fault.VALUE, message)
 
-    def blamed_column(self, to: Destination, refusal: ServerRefused) -> int | None:
+    def blamed_column(self, to: Destination, row: pa.RecordBatch, refusal: ServerRefused) -> int | None:
+        if re.search("maximum depth|nested structures depth", refusal.detail):  # These name no column.
+            documents = (index for index, column in enumerate(to.targets) if column.type.kind is Kind.JSON)
+            return max(documents, key=lambda index: _depth(row[index][0].as_py() or ""), default=None)
+        # The last form is that of the check that makes a column JSON in MariaDB.
+        lead = r"[cC]olumn '(?:[^']*\.)?|[cC]olumn `.*`\.`|CONSTRAINT `.*\."
         for index, column in enumerate(to.targets):
-            if re.search(
-                rf"""[cC]olumn (?:'(?:[^']*\.)?|`.*`\.`){re.escape(column.name)}['`]""", refusal.detail
-            ):
+            if re.search(rf"(?:{lead}){re.escape(column.name)}['`]", refusal.detail):
                 return index
         return None
 
@@ -207,8 +216,17 @@ def _not_finite(values: Values) -> Values:
     return pc.equal(values.view(pa.binary(16)), pa.scalar(bytes(15) + b"\x80", pa.binary(16)))
 
 
+def _outside_strings(document: str) -> str:
+    return re.sub(r'"[^"\\]*(?:\\.[^"\\]*)*"', "", document)
+
+
+def _depth(document: str) -> int:
+    brackets = re.findall(r"[][{}]", _outside_strings(document))
+    return max(accumulate(1 if bracket in "[{" else -1 for bracket in brackets), default=0)
+
+
 def _long_numbers(document: str) -> set[str]:
-    outside_strings = re.sub(r'"[^"\\]*(?:\\.[^"\\]*)*"', "", document)
+    outside_strings = _outside_strings(document)
     return {text for text in re.findall(r"-?\d[\d.eE+-]*", outside_strings) if re.search(_LONG_NUMBER, text)}
 
 

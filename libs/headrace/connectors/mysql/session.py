@@ -105,7 +105,7 @@ class MySQLSession(Session):
         fault = _FAULTS.get(code, Fault.VALUE if state.startswith("22") else Fault.OTHER)
         if code == 1005 and "errno: 121" in message:  # How MariaDB says that a foreign key exists.
             fault = Fault.EXISTS
-        return ServerRefused(message[:600], fault, message)
+        return ServerRefused(message[:600], fault, message, code)
 
     async def fetch(self, sql: str, *, as_bytes: bool = False) -> list[Any]:
         def query(driver: wire.Driver) -> list[Any]:
@@ -151,7 +151,7 @@ class MySQLSession(Session):
         return f"'{escape_string(text)}'"
 
     def name_fits(self, name: str) -> bool:
-        return len(name) <= 64
+        return len(name) <= 64 and not name[-1:].isspace() and max(name, default="") <= "\uffff"
 
     def fold(self, table_name: str) -> str:
         return table_name.lower() if self._folds else table_name

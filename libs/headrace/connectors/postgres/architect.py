@@ -124,7 +124,7 @@ class PostgresArchitect(Architect):
         elif native and column.collation:
             site.leave_out(f"collation of column {column.name}", f"the target has no {column.collation}")
         if not column.nullable and not self._loose(site, column):
-            words.append("NOT NULL")
+            words.append(column.native_options if native else "NOT NULL")
         if formula := self.formula(site, column):
             virtual = native and not column.stored and sql.version >= 18
             words.append(f"GENERATED ALWAYS AS ({formula}) {'VIRTUAL' if virtual else 'STORED'}")

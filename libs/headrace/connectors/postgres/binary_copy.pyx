@@ -9,7 +9,8 @@ from libc.string cimport memcpy, memset
 from headrace.formats.columns cimport (
     BOOLEAN, DATE, DAY, DECIMAL, DECIMAL_NAN, DURATION, FLOAT32, INSTANT, INT16, INT32, LATE_DAYS, TEXT,
     TIMESTAMP, Builder, Builders, Bytes, Output, View, Views, append, bytes_at, decimal_at, int128,
-    integer_at, is_late, is_null, malformed, put, put_bytes, put_integer, put_null, reserve, take_digits, uint128,
+    integer_at, is_late, is_null, malformed, put, put_bytes, put_integer, put_null, reserve, take_digits,
+    uint128,
 )
 
 import pyarrow as pa

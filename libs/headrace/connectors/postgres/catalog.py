@@ -163,6 +163,7 @@ class PostgresCatalog(Catalog):
             type=of,
             native_type=row["spelling"],
             nullable=not row["not_null"] and not any(domain["not_null"] for domain in domains),
+            native_options="NOT NULL" if row["not_null"] else "",  # A domain brings its own.
             default=default,
             generated=generated,
             stored=row["generated"] != "v",

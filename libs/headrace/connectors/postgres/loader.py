@@ -15,7 +15,7 @@ from headrace.connectors.database.sink import Destination, Loader
 from headrace.connectors.postgres.binary_copy import Wrapping, encode_rows
 from headrace.connectors.postgres.session import PostgresSession
 from headrace.formats.arrow import Values, carrier
-from headrace.formats.text import Style, has_nul, joined
+from headrace.formats.text import Style, as_text, has_nul, joined
 from headrace.tables import Column, Kind, Note
 
 HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
@@ -131,7 +131,7 @@ class PostgresLoader(Loader):
         if (taken := int(status.split()[-1])) != rows.num_rows:
             raise ServerRefused(f"a trigger let only {taken} of {rows.num_rows} rows in", Fault.VALUE)
 
-    def blamed_column(self, to: Destination, refusal: ServerRefused) -> int | None:
+    def blamed_column(self, to: Destination, row: pa.RecordBatch, refusal: ServerRefused) -> int | None:
         # The context is "COPY t, line 1, column c", with the value after a colon if it came as text.
         named = [
             index
@@ -144,11 +144,19 @@ class PostgresLoader(Loader):
 
 def _encode(to: Destination, rows: pa.RecordBatch) -> tuple[bool, memoryview]:
     """Whether the rows are in binary, and their bytes."""
-    forms = [_binary_form(values, target) for values, target in zip(rows.columns, to.targets, strict=True)]
+    columns = [_converted(*each) for each in zip(rows.columns, to.sources, to.targets, strict=True)]
+    forms = [_binary_form(values, target) for values, target in zip(columns, to.targets, strict=True)]
     known = [form for form in forms if form]
     if len(known) == len(forms):
         return True, encode_rows([values for values, _ in known], bytes(wrapping for _, wrapping in known))
-    return False, joined(_TEXT_ROWS.rows(rows.columns))
+    return False, joined(_TEXT_ROWS.rows(columns))
+
+
+def _converted(values: Values, source: Column, target: Column) -> Values:
+    if (source.type.kind, target.type.kind) == (Kind.DECIMAL, Kind.INTEGER):  # It would refuse 12.00.
+        whole: Values = pc.replace_substring_regex(as_text(values), r"\.0*$", "")
+        return whole
+    return values
 
 
 def _binary_form(values: Values, target: Column) -> tuple[Values, Wrapping] | None:
