@@ -20,7 +20,12 @@ async def survey(job: Job) -> None:
     for extract in whole.extracts():
         rows, size = extract.table.estimated_rows, extract.table.estimated_bytes
         facts = {"table": extract.label, "estimatedRows": rows, "estimatedSizeBytes": size}
-        job.log(f"Found {extract.label}; estimated rows: {rows:,}", level="info", category="table_metadata", **facts)
+        job.log(
+            f"Found {extract.label}; estimated rows: {rows:,}",
+            level="info",
+            category="table_metadata",
+            **facts,
+        )
     await job.notify(*(note for source in found for note in source.notes))
 
 

@@ -61,7 +61,9 @@ async def test_a_receiver_that_does_not_consume_holds_the_sender_back(settings, 
                 sent += 1
 
         async def has_sent_a_heartbeat_since():
-            return sent >= fitting and len((await jetstream.get_last_msg(lane.stream, lane.subject)).data) < 20
+            return (
+                sent >= fitting and len((await jetstream.get_last_msg(lane.stream, lane.subject)).data) < 20
+            )
 
         sending = asyncio.create_task(send())
         await wait_until_async(has_sent_a_heartbeat_since)

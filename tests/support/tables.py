@@ -20,5 +20,7 @@ def connections_of(database):
     if database.engine == "postgres":
         query = "SELECT count(*) FROM pg_stat_activity WHERE usename = %s AND pid <> pg_backend_pid()"
     else:
-        query = "SELECT count(*) FROM information_schema.processlist WHERE user = %s AND id <> CONNECTION_ID()"
+        query = (
+            "SELECT count(*) FROM information_schema.processlist WHERE user = %s AND id <> CONNECTION_ID()"
+        )
     return database.value(query, [database.user])

@@ -1,0 +1,118 @@
+"""The codecs at their edges. Against real servers they are tested by the loads themselves."""
+
+import datetime as dt
+import json
+import random
+import struct
+from contextlib import suppress
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+
+from headrace.connectors.mysql import conversions, result_rows
+from headrace.connectors.postgres import binary_copy
+from headrace.formats.text import Style, as_text, joined
+
+BATCH = pa.record_batch(
+    {
+        "flag": [True, None, False],
+        "small": pa.array([-32768, 1, None], pa.int16()),
+        "price": pa.array([Decimal("-0.00001"), Decimal("9" * 33 + ".99999"), 0], pa.decimal128(38, 5)),
+        "day": [dt.date(1, 1, 1), None, dt.date(9999, 12, 31)],
+        "at": pa.array([dt.datetime(1969, 12, 31, 23, 59, 59, 999999), None, dt.datetime.max]),
+        "text": ["", None, "é\t"],
+    }
+)
+COPY_ROWS = bytes(binary_copy.encode_rows(BATCH.columns, bytes(BATCH.num_columns)))
+
+MYSQL_SCHEMA = pa.schema(
+    {
+        "n": pa.int32(),
+        "d": pa.decimal128(5, 2),
+        "at": pa.timestamp("us"),
+        "bits": pa.string(),
+        "g": pa.binary(),
+    }
+)
+MYSQL_FIELDS = [(3, False, 0), (246, False, 0), (12, False, 0), (16, True, 9), (255, False, 0)]
+MYSQL_ROW = (
+    b"\0\0" + struct.pack("<i", -7) + b"\5-1.50" + b"\4\xe4\7\2\x1d" + b"\2\1\2" + b"\x09\0\0\0\0\1\7\0\0\0"
+)
+
+
+def decode_copy(data):
+    decoder = binary_copy.Decoder(BATCH.schema)
+    decoder.feed(data)
+    return decoder.take()
+
+
+def decode_mysql(row):
+    decoder = result_rows.Decoder(MYSQL_SCHEMA, MYSQL_FIELDS)
+    decoder.feed_row(row)
+    return decoder.take()
+
+
+def test_copy_rows_decode_to_what_was_encoded_also_from_a_slice():
+    assert decode_copy(COPY_ROWS) == BATCH
+    assert decode_copy(binary_copy.encode_rows(BATCH[1:].columns, bytes(6))) == BATCH[1:]
+    assert decode_copy(joined(binary_copy.split_rows(COPY_ROWS, 6)[2:])) == BATCH[2:]
+
+
+def test_a_mysql_row_cut_short_anywhere_is_refused():
+    assert decode_mysql(MYSQL_ROW).to_pylist() == [
+        {
+            "n": -7,
+            "d": Decimal("-1.5"),
+            "at": dt.datetime(2020, 2, 29),
+            "bits": "100000010",
+            "g": b"\1\7\0\0\0",
+        }
+    ]
+    for size in range(len(MYSQL_ROW)):
+        with pytest.raises(ValueError, match="row"):
+            decode_mysql(MYSQL_ROW[:size])
+
+
+def test_a_copy_row_cut_short_anywhere_is_refused():
+    row = binary_copy.split_rows(COPY_ROWS, 6)[0].as_py()
+    for size in range(1, len(row)):
+        for read in (decode_copy, lambda data: binary_copy.split_rows(data, 6)):
+            with pytest.raises(ValueError, match="COPY"):
+                read(row[:size])
+
+
+@pytest.mark.parametrize(("decode", "good"), [(decode_copy, COPY_ROWS), (decode_mysql, MYSQL_ROW)])
+def test_damaged_bytes_give_an_error_or_a_sound_batch(decode, good):
+    chance, survivors = random.Random(1), 0
+    for _ in range(3000):
+        data = bytearray(good)
+        for _ in range(chance.randint(1, 3)):
+            data[chance.randrange(len(data))] = chance.choice(
+                [0, 0x7F, 0xFC, 0xFE, 0xFF, chance.randrange(256)]
+            )
+        with suppress(ValueError):
+            batch = decode(bytes(data))
+            survivors += len(Style(separator=b",", null=b"", escapes={}).rows(batch.columns)) > 0
+    assert 0 < survivors < 3000
+
+
+def test_dates_are_printed_as_python_prints_them():
+    days = [dt.date.fromordinal(number) for number in range(1, dt.date.max.toordinal() + 1, 97)]
+    assert as_text(pa.array(days)).to_pylist() == [day.isoformat() for day in days]
+    assert as_text(pa.array([-719163, 2**31 - 1], pa.date32())).to_pylist() == ["0001-12-31 BC", "infinity"]
+
+
+@pytest.mark.parametrize(
+    ("literal", "kind", "expected"),
+    [
+        ("{{1,NULL},{-3,4}}", "integer", [[1, None], [-3, 4]]),
+        ("{t,f,NULL}", "boolean", [True, False, None]),
+        ('{a,"NULL",NULL,"b,\\"}\\\\","","x\ny"}', "text", ["a", "NULL", None, 'b,"}\\', "", "x\ny"]),
+        ("{1.10,NaN}", "decimal", ["1.10", "NaN"]),
+        ('[0:1]={"a b",c}', "text", '[0:1]={"a b",c}'),
+        ("{}", "text", []),
+    ],
+)
+def test_an_array_becomes_json_from_which_it_can_be_recovered(literal, kind, expected):
+    assert json.loads(conversions.arrays(pa.array([literal]), kind)[0].as_py()) == expected
