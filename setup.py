@@ -16,6 +16,11 @@ setup(
         build_dir="build",
         include_path=["libs"],
         # The codecs check every length themselves.
-        compiler_directives={"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True},
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": False,
+            "wraparound": False,
+            "cdivision": True,
+        },
     )
 )

@@ -17,7 +17,7 @@ def remaining_chunks(extracts: Sequence[Extract], pieces: Sequence[Piece]) -> It
             mark = marks.get((table, number))
             if mark and not mark.complete and mark.rest is None:
                 raise Refused(
-                    f"A row limit stopped {extract.label} half-way, and it is not read by a key to resume from.",
+                    f"A row limit stopped {extract.label} half-way, with no key to resume from.",
                     remedy="Reset the configuration and load afresh, with the writeMode truncate_and_load.",
                 )
             if not (mark and mark.complete):

@@ -15,7 +15,7 @@ async def prepare(job: Job) -> None:
         layout = job.checkpoint.layout or await target.lay_out(
             job.survey, structure_only=job.plan.structure_only
         )
-        # This also proves that we are still current. A later attempt would end the connection that we now hold.
+        # This also proves that we are current. A later attempt would end the connection that we now hold.
         async with job.transaction() as tx:
             await checkpoints.save_layout(tx, job.task, layout)
             known = await checkpoints.pieces_of(tx, lineage_id)

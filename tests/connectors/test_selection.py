@@ -138,7 +138,8 @@ def test_a_table_of_another_schema_keeps_that_schema_in_its_name(loads, new_data
 def test_a_target_schema_is_created_and_takes_the_types_too(loads, new_database, target):
     source = new_database("postgres")
     source.execute(
-        "CREATE TYPE mood AS ENUM ('up', 'down'); CREATE TABLE t (id serial PRIMARY KEY, m mood[] DEFAULT '{up}');"
+        "CREATE TYPE mood AS ENUM ('up', 'down');"
+        "CREATE TABLE t (id serial PRIMARY KEY, m mood[] DEFAULT '{up}');"
         "INSERT INTO t DEFAULT VALUES; CREATE SCHEMA other; CREATE TABLE other.x ()"
     )
     config = loads.configure(source, target, db={"schema": "copy", "writeMode": "truncate_and_load"})

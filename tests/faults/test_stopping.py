@@ -27,7 +27,7 @@ def test_a_stop_ends_a_query_that_the_source_is_still_working_on(loads, new_data
     source, target = new_database(engine), new_database("postgres")
     queries = [{"name": "slow", "query": f"SELECT {query} AS nap"}]
     asleep = {
-        "postgres": "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()",
+        "postgres": "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND usename = user",
         "mysql": "SELECT 1 FROM information_schema.processlist WHERE state = 'User sleep'",
     }[engine]
     run = loads.start(loads.configure(source, target, entry={"queries": queries}))

@@ -1,4 +1,4 @@
-"""What a lane carries, and its bytes: the length of a JSON header, the header, and rows as an Arrow stream."""
+"""What a lane carries. As bytes: the length of a JSON header, the header, and rows as an Arrow stream."""
 
 import struct
 from dataclasses import dataclass

@@ -1,8 +1,8 @@
 """Sends and receives frames.
 
-A frame is cut into messages that each start with a sequence number. The receiver grants credit as it consumes,
-so a lane's stream is a ring that overwrites only what has been consumed, and needs no acknowledgements.
-Anything lost shows as a gap, which ends the attempt.
+A frame is cut into messages that each start with a sequence number. The receiver grants credit as it
+consumes, so a lane's stream is a ring that overwrites only what has been consumed, and needs no
+acknowledgements. Anything lost shows as a gap, which ends the attempt.
 """
 
 import asyncio

@@ -24,4 +24,4 @@ async def alive(tx: Transaction) -> dict[str, int]:
     """How many processes of each role live. A role that has only dead ones counts 0."""
     living = func.count().filter(services.c.alive_until > func.now())
     rows = await tx.execute(select(services.c.role, living).group_by(services.c.role))
-    return {role: count for role, count in rows}
+    return {row[0]: row[1] for row in rows}

@@ -1,4 +1,4 @@
-"""A worker: claims tasks, runs each in a child process, renews their leases, and kills a child that loses one."""
+"""A worker: runs each task that it claims in a child process, and kills a child that loses its lease."""
 
 import asyncio
 import multiprocessing
@@ -124,7 +124,7 @@ class Worker:
             if line.reading:
                 await bus.send(READING_SUBJECT, line.reading)
         died = Outcome(
-            error=f"The {self._role}'s process for the {task.step} step died. See whether it ran out of memory.",
+            error=f"The {self._role}'s {task.step} process died. See whether it ran out of memory.",
             retry=Retry.COUNTED,
         )
         child.outcome = child.outcome or (line and line.outcome) or died

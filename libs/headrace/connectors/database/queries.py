@@ -47,8 +47,8 @@ async def key_at(
     """The key of the chunk's row number `offset`, counted from 0."""
     names = ", ".join(f"t.{session.quote(column.name)}" for column in extract.key)
     rows = await session.fetch(
-        f"SELECT {', '.join(map(session.key_text, extract.key))} FROM"
-        f" (SELECT {names} {_rows(session, extract, chunk, start)} ORDER BY {names} LIMIT 1 OFFSET {offset}) k"
+        f"SELECT {', '.join(map(session.key_text, extract.key))} FROM (SELECT {names}"
+        f" {_rows(session, extract, chunk, start)} ORDER BY {names} LIMIT 1 OFFSET {offset}) k"
     )
     return tuple(rows[0]) if rows else None
 

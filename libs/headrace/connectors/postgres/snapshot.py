@@ -24,7 +24,8 @@ _SENT_AS_TEXT = ("text", "varchar", "bpchar", "json", "enum")
 _BLOCKS_SOMEONE = """
 SELECT EXISTS (
     SELECT FROM pg_locks waiting JOIN pg_locks held USING (locktype, database, relation)
-    WHERE NOT waiting.granted AND waiting.mode = 'AccessExclusiveLock' AND held.granted AND held.pid = ANY($1))
+    WHERE NOT waiting.granted AND waiting.mode = 'AccessExclusiveLock'
+      AND held.granted AND held.pid = ANY($1))
 """
 
 
