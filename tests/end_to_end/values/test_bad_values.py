@@ -158,7 +158,7 @@ def fill_with_zero_dates(source):
     """)
 
 
-@write_paths(MYSQLS, MYSQLS)
+@routes(MYSQLS, MYSQLS)
 def test_zero_dates_stay_as_they_are_between_mysql_servers(loads, source, target):
     fill_with_zero_dates(source)
 

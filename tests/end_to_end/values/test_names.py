@@ -1,6 +1,6 @@
 """Names are data too."""
 
-from tests.end_to_end.values.routes import MYSQLS, POSTGRES, routes, write_paths
+from tests.end_to_end.values.routes import MYSQLS, POSTGRES, routes
 from tests.support.catalogs import assert_same_structure, foreign_keys, indexes
 from tests.support.oracle import assert_same_values, column_names, quoted, table_names
 
@@ -30,7 +30,7 @@ def make_oddly_named_tables(database):
         parent = own
 
 
-@write_paths()
+@routes()
 def test_names_with_quotes_dots_placeholders_and_other_scripts_arrive_unchanged(loads, source, target):
     make_oddly_named_tables(source)
 

@@ -72,7 +72,7 @@ def prepare(source, target):
     return misfits
 
 
-@write_paths()
+@write_paths(("postgres", "mysql"))
 def test_exactly_the_values_that_would_change_are_skipped(loads, source, target):
     misfits = prepare(source, target)
 
@@ -84,7 +84,7 @@ def test_exactly_the_values_that_would_change_are_skipped(loads, source, target)
     assert {reject["column"] for reject in run.rejects} == {"reading"}
 
 
-@write_paths(("postgres", "mysql"), ("postgres", "mysql"))
+@routes(("postgres", "mysql"), ("postgres", "mysql"))
 def test_an_update_blanks_exactly_the_values_that_would_change(loads, source, target):
     misfits = {table: count for table, count in prepare(source, target).items() if "required" not in table}
     target.execute(";".join(f"INSERT INTO {table} VALUES (1, NULL), (7001, NULL)" for table in misfits))
@@ -96,7 +96,7 @@ def test_an_update_blanks_exactly_the_values_that_would_change(loads, source, ta
     assert {table["name"]: table["nulledValues"] for table in run.stats["tables"]} == misfits
 
 
-@write_paths(("postgres", "mysql"), ("postgres", "mysql"))
+@routes(("postgres", "mysql"), ("postgres", "mysql"))
 def test_a_value_that_would_change_stops_the_run_and_is_named(loads, source, target):
     prepare(source, target)
 
