@@ -102,10 +102,13 @@ def _without_cast(inner: Term, to: exp.DataType, columns: Mapping[str, Type]) ->
         number = _number(inner.value)
         if number and not to.expressions and (to.this not in exp.DataType.INTEGER_TYPES or "." not in number):
             return Term(op="number", value=number)
-    elif (inner.op == "text" and not (to.this in _TEXT_TYPES and to.expressions)) or (not to.expressions and (
-        (kind is Kind.TEXT and not columns[inner.value].fixed and to.this in _TEXT_TYPES)
-        or (kind is Kind.INTEGER and to.is_type("decimal"))
-    )):
+    elif (inner.op == "text" and not (to.this in _TEXT_TYPES and to.expressions)) or (
+        not to.expressions
+        and (
+            (kind is Kind.TEXT and not columns[inner.value].fixed and to.this in _TEXT_TYPES)
+            or (kind is Kind.INTEGER and to.is_type("decimal"))
+        )
+    ):
         return inner
     raise _NotPortable
 
