@@ -38,6 +38,13 @@ class _Part(IntEnum):
     HEARTBEAT = 2  # Repeats the sequence number of the message before it.
 
 
+async def _publish(client: Client, subject: str, data: bytes = b"") -> None:
+    await client.publish(subject, data)
+    # nats-py swallows a cancellation that comes while it waits to flush.
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
+
+
 class Sender:
     def __init__(self, client: Client, lane: Lane) -> None:
         self._client, self._lane = client, lane
@@ -62,18 +69,18 @@ class Sender:
                 self._granted.clear()
                 await self._granted.wait()
             self._sent += len(part)
-            await self._publish(_Part.LAST if start + size >= len(data) else _Part.MORE, part)
+            await self._send_part(_Part.LAST if start + size >= len(data) else _Part.MORE, part)
 
-    async def _publish(self, kind: _Part, part: bytes | memoryview = b"") -> None:
+    async def _send_part(self, kind: _Part, part: bytes | memoryview = b"") -> None:
         async with self._publishing:
             self._sequence += kind is not _Part.HEARTBEAT
-            await self._client.publish(
-                self._lane.subject, b"".join((_PREFIX.pack(self._sequence, kind), part))
+            await _publish(
+                self._client, self._lane.subject, b"".join((_PREFIX.pack(self._sequence, kind), part))
             )
 
     async def _beat(self) -> None:
         if self._credit:
-            await self._publish(_Part.HEARTBEAT)
+            await self._send_part(_Part.HEARTBEAT)
 
 
 class Receiver:
@@ -86,7 +93,7 @@ class Receiver:
         self._messages.put_nowait(message.data)
 
     async def _grant(self) -> None:
-        await self._client.publish(self._lane.credit_subject, _CREDIT.pack(self._consumed + WINDOW_BYTES))
+        await _publish(self._client, self._lane.credit_subject, _CREDIT.pack(self._consumed + WINDOW_BYTES))
 
     async def receive(self) -> Frame:
         parts: list[memoryview] = []
@@ -119,7 +126,7 @@ class Lanes:
         await self._client.subscribe(lane.credit_subject, cb=sender._on_credit)
         self._keep(_every(_REPEAT_SECONDS, sender._beat))
         # Ask for the credit that the receiver may have granted before we listened.
-        await self._client.publish(f"{lane.credit_subject}.ask")
+        await _publish(self._client, f"{lane.credit_subject}.ask")
         return sender
 
     async def receiver(self, lane: Lane) -> Receiver:
