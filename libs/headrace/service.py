@@ -67,7 +67,8 @@ def run_service(role: str, serve: Callable[[Service], Awaitable[None]]) -> None:
     """
 
     async def live(settings: Settings) -> None:
-        service = Service(role, settings, Store(settings), Bus(settings))
+        # The others just try again; a client would see the error.
+        service = Service(role, settings, Store(settings, ping=role == "gateway"), Bus(settings))
         main = asyncio.current_task()
         assert main is not None
         for number in (signal.SIGTERM, signal.SIGINT):

@@ -1,5 +1,6 @@
 """The `HEADRACE_*` variables."""
 
+import os
 from typing import Literal
 
 from pydantic import Field, SecretStr, ValidationError
@@ -20,7 +21,7 @@ class Settings(BaseSettings):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     max_active_streams: int = Field(1, ge=0)
-    lanes: int = Field(4, ge=1, le=32)
+    lanes: int = Field(min(max(os.cpu_count() or 1, 2), 8), ge=1, le=32)
     chunk_rows: int = Field(250_000, ge=1)
     lane_memory_mb: int = Field(512, ge=8)
     lease_seconds: float = Field(10, ge=1)

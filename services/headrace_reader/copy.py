@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter, deque
 from contextlib import AsyncExitStack
+from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -15,7 +16,7 @@ from headrace.tables import Note
 from headrace.worker.job import Job
 from headrace_reader.remaining import remaining_chunks
 
-_REPORT_SECONDS = 0.5
+_REPORT_SECONDS = 1
 _WAVE_POLL_SECONDS = 0.05
 
 _LATER_SNAPSHOT = Note(
@@ -51,6 +52,13 @@ async def copy(job: Job) -> None:
         await _Reading(job, chunks, snapshots, budget).into(senders)
 
 
+@dataclass
+class _Sent:
+    chunk: Chunk
+    rows: int = 0
+    bytes: int = 0
+
+
 class _Reading:
     def __init__(
         self, job: Job, chunks: list[Chunk], snapshots: dict[int, Snapshot], budget: int | None
@@ -73,13 +81,27 @@ class _Reading:
                 self._job.report_reading(self._rows, self._bytes)
 
     async def _feed(self, sender: Sender) -> None:
-        while self._chunks and not self._job.draining.is_set() and self._budget != 0:
-            wave = self._waves[self._chunks[0].table]
-            if wave > self._open_wave:
-                await self._await_parents(wave)
-            else:
-                await sender.send(await self._send(self._chunks.popleft(), sender))
-        await sender.send(End())
+        sent: list[_Sent | None] = []
+        while True:
+            while self._has_more() and self._waves[self._chunks[0].table] <= self._open_wave:
+                sent.append(await self._send(self._chunks.popleft(), sender))
+            for number in await sender.returned():
+                if returned := sent[number]:
+                    self._take_back(returned)
+                    sent[number] = None
+            if not self._has_more():
+                return await sender.send(End())
+            await self._await_parents(self._waves[self._chunks[0].table])
+
+    def _has_more(self) -> bool:
+        return bool(self._chunks) and not self._job.draining.is_set() and self._budget != 0
+
+    def _take_back(self, sent: _Sent) -> None:
+        self._chunks.appendleft(sent.chunk)
+        self._rows[sent.chunk.table] -= sent.rows
+        self._bytes -= sent.bytes
+        if self._budget is not None:
+            self._budget += sent.rows
 
     async def _await_parents(self, wave: int) -> None:
         earlier = [table for table, its in enumerate(self._waves) if its < wave]
@@ -90,9 +112,9 @@ class _Reading:
         else:
             self._open_wave = max(self._open_wave, wave)
 
-    async def _send(self, chunk: Chunk, sender: Sender) -> Mark:
+    async def _send(self, chunk: Chunk, sender: Sender) -> _Sent:
         extract, snapshot = self._extracts[chunk.table], self._snapshots[chunk.table]
-        mark, limit = Mark(table=chunk.table, chunk=chunk.number), None
+        sent, mark, limit = _Sent(chunk), Mark(table=chunk.table, chunk=chunk.number), None
         if self._budget is not None and not extract.chunked:
             limit = self._budget + 1  # One more shows whether that was all.
         elif self._budget is not None and (rest := await snapshot.key_after(extract, chunk, self._budget)):
@@ -107,6 +129,9 @@ class _Reading:
             await sender.send(Rows(chunk.table, chunk.number, batch))
             self._rows[chunk.table] += batch.num_rows
             self._bytes += batch.nbytes
+            sent.rows += batch.num_rows
+            sent.bytes += batch.nbytes
 
         await snapshot.read(extract, self._routes[chunk.table], chunk, limit, emit)
-        return mark
+        await sender.send(mark)
+        return sent

@@ -11,7 +11,7 @@ from headrace.service import Service, repeat, run_service
 from headrace.store import scheduling
 from headrace_scheduler.reconcile import Reconciler
 
-_POLL_SECONDS = 0.5
+_POLL_SECONDS = 1
 _SWEEP_SECONDS = 60
 
 

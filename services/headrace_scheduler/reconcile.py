@@ -78,7 +78,8 @@ class Reconciler:
         left = 0 if run.plan.structure_only else await checkpoints.chunks_left(self.tx, run.lineage_id)
         most = run.plan.max_rows
         if not left:
-            await self._set_step(run, Step.COMPLETE, "writer")
+            await scheduling.set_step(self.tx, run, Step.COMPLETE, [("writer", range(self._lanes(run)))])
+            self.lanes_ended = True
         elif most is not None and await checkpoints.rows_taken(self.tx, run.id) >= most:
             await scheduling.change(self.tx, run, outcome=Status.EVENT_LIMIT_REACHED)
             await self._set_step(run, None)
@@ -90,10 +91,14 @@ class Reconciler:
             await scheduling.set_status(self.tx, run, Status.RUNNING)
         return True
 
+    def _lanes(self, run: Run) -> int:
+        """Deadlocks and a lack of connections or memory all ease with fewer."""
+        return max(1, self.settings.lanes >> run.failures)
+
     async def _start_copy(self, run: Run, most_lanes: int) -> bool:
         """False while other runs hold all the lane memory."""
         free = (self.settings.lane_memory_mb << 20) // STREAM_BYTES - await scheduling.lanes_in_use(self.tx)
-        lanes = range(min(self.settings.lanes, most_lanes, free))
+        lanes = range(min(self._lanes(run), most_lanes, free))
         if not lanes:
             return False
         writers = min(len(lanes), (await services.alive(self.tx)).get("writer") or 1)

@@ -1,6 +1,5 @@
 """Takes workers' reports into the store."""
 
-import asyncio
 import hashlib
 import logging
 
@@ -19,8 +18,8 @@ log = logging.getLogger(__name__)
 
 
 class Intake:
-    def __init__(self, store: Store, jetstream: JetStream, logged: asyncio.Event) -> None:
-        self._store, self._jetstream, self._logged = store, jetstream, logged
+    def __init__(self, store: Store, jetstream: JetStream) -> None:
+        self._store, self._jetstream = store, jetstream
 
     def subscribe(self, broker: NatsBroker) -> None:
         # FastStream's default policy would discard a report for good when the store is away.
@@ -59,4 +58,3 @@ class Intake:
             return
         async with self._store.transaction() as tx:
             await logs.add(tx, report.run_id, {key: entry})
-        self._logged.set()

@@ -12,7 +12,7 @@ from headrace_stats.publisher import Publisher
 async def serve(service: Service) -> None:
     wake = service.bus.wake_on(STATS_SUBJECT)
     jetstream = JetStream(service.bus.broker)
-    Intake(service.store, jetstream, wake).subscribe(service.bus.broker)
+    Intake(service.store, jetstream).subscribe(service.bus.broker)
     await jetstream.connect()
     await service.bus.broker.start()
     await asyncio.gather(

@@ -3,11 +3,11 @@
 import asyncio
 from collections import Counter
 
-from headrace.connectors.contract import Sink, Target
-from headrace.lanes.frames import End, Rows
+from headrace.connectors.contract import SendAgain, Sink, Target
+from headrace.lanes.frames import End, Frame, Rows
 from headrace.lanes.names import Lane
 from headrace.lanes.transport import Lanes, Receiver, open_lanes
-from headrace.messages.progress import Piece
+from headrace.messages.progress import Mark, Piece
 from headrace.store import checkpoints
 from headrace.worker.job import Job
 
@@ -21,17 +21,23 @@ async def copy(job: Job) -> None:
 async def _attend(job: Job, target: Target, lanes: Lanes, lane: Lane) -> None:
     receiver = await lanes.receiver(lane)
     async with target.sink(job.survey, *job.prepared, job.notify) as sink:
-        while piece := await _write_chunk(job, receiver, sink):
+        while not isinstance(first := await receiver.receive(), End):
+            try:
+                piece = await _write_chunk(job, sink, first, receiver)
+            except SendAgain:
+                await _return_chunk(job, first, receiver)
+                continue
             # The target comes first. If we die in between, the next attempt reads the piece from there.
             await sink.commit(piece)
             async with job.transaction() as tx:
                 await checkpoints.add_pieces(tx, job.task.lineage_id, [piece])
+            await receiver.settle(send_again=False)
 
 
-async def _write_chunk(job: Job, receiver: Receiver, sink: Sink) -> Piece | None:
-    """Write rows up to the next mark. None at the end of the lane."""
+async def _write_chunk(job: Job, sink: Sink, frame: Frame, receiver: Receiver) -> Piece:
+    """Write the rows from `frame` up to the next mark."""
     counts: Counter[str] = Counter()
-    while isinstance(frame := await receiver.receive(), Rows):
+    while isinstance(frame, Rows):
         written = await sink.write(frame.table, frame.batch)
         counts.update(
             rows=written.rows,
@@ -43,8 +49,15 @@ async def _write_chunk(job: Job, receiver: Receiver, sink: Sink) -> Piece | None
         if written.rejects:
             async with job.transaction() as tx:
                 await checkpoints.add_rejects(tx, job.task, frame.table, frame.chunk, written.rejects)
-    if isinstance(frame, End):
-        return None
+        frame = await receiver.receive()
     return Piece.model_validate(
         {"run_id": job.task.run_id, "attempt": job.task.attempt, "mark": frame, **counts}
     )
+
+
+async def _return_chunk(job: Job, first: Rows | Mark, receiver: Receiver) -> None:
+    while isinstance(await receiver.receive(), Rows):
+        pass
+    async with job.transaction() as tx:
+        await checkpoints.drop_rejects(tx, job.task, first.table, first.chunk)
+    await receiver.settle(send_again=True)

@@ -43,7 +43,7 @@ async def complete(job: Job) -> None:
     job.stage(2, 90, "Building keys, indexes and constraints")
     layout, _ = job.prepared
     async with job.target() as target:
-        await target.complete(job.survey, layout, job.settings.lanes, job.notify)
+        await target.complete(job.survey, layout, len(job.task.lanes), job.notify)
         # In this order: a target without its progress would look restored to an open lineage.
         async with job.transaction() as tx:
             await checkpoints.close(tx, job.task.lineage_id)

@@ -101,6 +101,10 @@ class Written:
     zero_dates: int = 0
 
 
+class SendAgain(Exception):
+    """The sink has rolled the chunk back to make room for its rows, and needs it from the start."""
+
+
 class Sink(Protocol):
     """The end of one lane. Nothing that it was given is visible before `commit`."""
 

@@ -12,7 +12,7 @@ from headrace.tables import Column, Kind, Type
 
 Values: TypeAlias = pa.Array  # One column of a batch.
 
-BATCH_BYTES = 2 << 20
+BATCH_BYTES = 3 << 20
 
 # Of a batch whose rows stay in an engine's own wire format.
 VERBATIM = pa.schema([pa.field("row", pa.binary(), nullable=False)])

@@ -10,6 +10,7 @@ import struct
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from enum import IntEnum
+from functools import partial
 from typing import Any
 
 import nats
@@ -22,10 +23,14 @@ from headrace.errors import Interrupted, Refused
 from headrace.lanes import frames
 from headrace.lanes.frames import Frame
 from headrace.lanes.names import STREAM_BYTES, WINDOW_BYTES, Lane
+from headrace.messages.progress import Mark
 from headrace.settings import Settings
+from headrace.tables import Model
+
+# nats-py reads 32 kB at a time and has no setting for it, which costs a fifth of a receiver's time.
+nats.aio.client.DEFAULT_BUFFER_SIZE = 1 << 20
 
 _PREFIX = struct.Struct("<QB")
-_CREDIT = struct.Struct("<Q")
 _MOST_MESSAGE_BYTES = 1 << 20
 _REPEAT_SECONDS = 1.0
 _SILENCE_SECONDS = 30
@@ -38,6 +43,14 @@ class _Part(IntEnum):
     HEARTBEAT = 2  # Repeats the sequence number of the message before it.
 
 
+class _Answer(Model):
+    """All that a receiver has to say. Each repeats the earlier ones, so losing one does no harm."""
+
+    credit: int = 0  # Bytes, from the start of the lane.
+    settled: int = 0  # How many marks it has dealt with.
+    returned: tuple[int, ...] = ()  # The numbers of the marks whose chunks it needs again.
+
+
 async def _publish(client: Client, subject: str, data: bytes = b"") -> None:
     await client.publish(subject, data)
     # nats-py swallows a cancellation that comes while it waits to flush.
@@ -45,29 +58,43 @@ async def _publish(client: Client, subject: str, data: bytes = b"") -> None:
         raise asyncio.CancelledError
 
 
+def _grants(size: int, answer: _Answer) -> bool:
+    return answer.credit >= size
+
+
 class Sender:
     def __init__(self, client: Client, lane: Lane) -> None:
         self._client, self._lane = client, lane
-        self._sequence = self._sent = self._credit = 0
+        self._sequence = self._sent = self._marks = 0
+        self._answer = _Answer()
         self._granted = asyncio.Event()
         self._publishing = asyncio.Lock()
         self._most = min(client.max_payload, _MOST_MESSAGE_BYTES) - 1024
 
     async def _on_credit(self, message: Msg) -> None:
-        self._credit = max(self._credit, _CREDIT.unpack(message.data)[0])
+        self._answer = _Answer.model_validate_json(message.data)
         self._granted.set()
+
+    async def _until(self, holds: Callable[[_Answer], bool]) -> None:
+        while not holds(self._answer):
+            self._granted.clear()
+            await self._granted.wait()
+
+    async def returned(self) -> tuple[int, ...]:
+        """Wait until every mark is settled. Gives the numbers, from 0, of all that were ever returned."""
+        await self._until(lambda answer: answer.settled == self._marks)
+        return self._answer.returned
 
     async def send(self, frame: Frame) -> None:
         data = frames.encode(frame)
+        self._marks += isinstance(frame, Mark)
         count = -(-len(data) // self._most)
         size = -(-len(data) // count)
         for start in range(0, len(data), size):
             part = data[start : start + size]
             # Only rows wait for room, but nothing is sent before the first credit says that the lane exists.
             needed = self._sent + len(part) if isinstance(frame, frames.Rows) else 1
-            while self._credit < needed:
-                self._granted.clear()
-                await self._granted.wait()
+            await self._until(partial(_grants, needed))
             self._sent += len(part)
             await self._send_part(_Part.LAST if start + size >= len(data) else _Part.MORE, part)
 
@@ -79,21 +106,30 @@ class Sender:
             )
 
     async def _beat(self) -> None:
-        if self._credit:
+        if self._answer.credit:
             await self._send_part(_Part.HEARTBEAT)
 
 
 class Receiver:
     def __init__(self, client: Client, lane: Lane) -> None:
         self._client, self._lane = client, lane
-        self._sequence = self._consumed = 0
+        self._sequence = 0
+        self._answer = _Answer(credit=WINDOW_BYTES)
         self._messages: asyncio.Queue[bytes] = asyncio.Queue()
 
     async def _on_message(self, message: Msg) -> None:
         self._messages.put_nowait(message.data)
 
     async def _grant(self) -> None:
-        await _publish(self._client, self._lane.credit_subject, _CREDIT.pack(self._consumed + WINDOW_BYTES))
+        await _publish(self._client, self._lane.credit_subject, self._answer.model_dump_json().encode())
+
+    async def settle(self, *, send_again: bool) -> None:
+        """Answer the last mark."""
+        said = self._answer
+        self._answer = said.but(
+            settled=said.settled + 1, returned=said.returned + (said.settled,) * send_again
+        )
+        await self._grant()
 
     async def receive(self) -> Frame:
         parts: list[memoryview] = []
@@ -109,7 +145,7 @@ class Receiver:
                 raise Interrupted("NATS lost rows on their way; they will be read again.")
             if kind != _Part.HEARTBEAT:
                 parts.append(memoryview(message)[_PREFIX.size :])
-                self._consumed += len(parts[-1])
+                self._answer = self._answer.but(credit=self._answer.credit + len(parts[-1]))
                 await self._grant()
             if kind == _Part.LAST:
                 return frames.decode(b"".join(parts))

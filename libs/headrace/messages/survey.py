@@ -27,6 +27,7 @@ class Extract(Model):
 
 class SourceSurvey(Model):
     alias: str
+    database: str = ""  # Equal for the same database, however it was reached.
     namespace: str  # The one that native SQL leaves unqualified.
     default_namespace: str  # The one whose tables keep their bare names in a target.
     extracts: tuple[Extract, ...]

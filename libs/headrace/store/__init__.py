@@ -30,7 +30,8 @@ class StoreUnreachable(Interrupted):
 
 
 class Store:
-    def __init__(self, settings: Settings, *, connections: int = 5) -> None:
+    def __init__(self, settings: Settings, *, ping: bool = False) -> None:
+        """With `ping`, connections are tested before use, so that none fails for an outage that is over."""
         connect = partial(
             asyncpg.connect,
             settings.database_url.get_secret_value(),
@@ -41,8 +42,7 @@ class Store:
         self.engine = create_async_engine(
             "postgresql+asyncpg://",
             async_creator=connect,
-            pool_size=connections,
-            pool_pre_ping=True,
+            pool_pre_ping=ping,
             hide_parameters=True,
         )
 

@@ -172,6 +172,11 @@ async def add_rejects(tx: Transaction, task: Task, table: int, chunk: int, found
     await tx.execute(insert(rejects), [place | {"body": reject.model_dump()} for reject in found])
 
 
+async def drop_rejects(tx: Transaction, task: Task, table: int, chunk: int) -> None:
+    place = {"lineage_id": task.lineage_id, "table_number": table, "chunk": chunk, "attempt": task.attempt}
+    await tx.execute(delete(rejects).filter_by(**place))
+
+
 async def add_notes(tx: Transaction, lineage_id: str, found: Iterable[Note]) -> list[Note]:
     """Returns those that the lineage did not have yet."""
     by_digest = {hashlib.sha256(note.model_dump_json().encode()).hexdigest(): note for note in found}

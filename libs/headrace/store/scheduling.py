@@ -80,7 +80,7 @@ async def outcomes(tx: Transaction, run: Run) -> list[Outcome | None]:
 
 
 async def lanes_in_use(tx: Transaction) -> int:
-    total = select(func.sum(func.json_array_length(tasks.c.lanes))).where(tasks.c.role == "writer")
+    total = select(func.sum(func.json_array_length(tasks.c.lanes))).filter_by(role="writer", step=Step.COPY)
     return int(await tx.scalar(total) or 0)
 
 

@@ -1,4 +1,4 @@
-"""A child process: gets ready, runs one task, tells the worker how it went, and exits."""
+"""A child process: runs the tasks that its worker hands it, one at a time, and tells how each went."""
 
 import asyncio
 import gc
@@ -55,10 +55,11 @@ async def _live(end: socket.socket, settings: Settings, steps: Steps) -> None:
     async with asyncio.TaskGroup() as group:
         while line := await channel.receive():
             if line.task:
+                draining.clear()
                 group.create_task(run(line.task))
             if line.drain:
                 draining.set()
-        os._exit(0)  # The worker has our outcome, or has died. Threads may be blocked in a driver.
+        os._exit(0)  # The worker is done with us, or has died. Threads may be blocked in a driver.
 
 
 async def _job(

@@ -15,7 +15,7 @@ from headrace.store import tasks
 from headrace.worker.channel import Channel, Line
 
 _CHILD_MODULE = "headrace.worker.child"
-_POLL_SECONDS = 1
+_TASKS_PER_CHILD = 100
 
 # Batches are large and short-lived. Left to itself, glibc maps and faults in fresh pages for every one.
 _ALLOCATORS = {
@@ -36,6 +36,7 @@ class Child:
     def __init__(self, process: multiprocessing.process.BaseProcess, channel: Channel) -> None:
         self.process, self.channel = process, channel
         self.outcome: Outcome | None = None
+        self.tasks_run = 0
 
     def kill(self) -> None:
         self.channel.close()
@@ -45,10 +46,12 @@ class Child:
 class Worker:
     def __init__(self, service: Service, role: Role, steps_module: str) -> None:
         self._service, self._role, self._steps_module = service, role, steps_module
+        self._lease = service.settings.lease_seconds
         self._forks = multiprocessing.get_context("forkserver")
         self._forks.set_forkserver_preload([_CHILD_MODULE, steps_module])
         self._wake = service.bus.wake_on(tasks_subject(role))
         self._children: dict[int, Child] = {}
+        self._spare: Child | None = None
         self._renewed = time.monotonic()
 
     async def serve(self) -> None:
@@ -57,14 +60,10 @@ class Worker:
         try:
             async with asyncio.TaskGroup() as self._group:
                 self._group.create_task(self._service.announce())
-                self._group.create_task(repeat(self._expire, every=_POLL_SECONDS))
-                await repeat(self._reconcile, every=min(_POLL_SECONDS, self._lease / 3), wake=self._wake)
+                self._group.create_task(repeat(self._expire, every=self._lease / 4))
+                await repeat(self._reconcile, every=self._lease / 4, wake=self._wake)
         finally:
             await self._hand_back()
-
-    @property
-    def _lease(self) -> float:
-        return self._service.settings.lease_seconds
 
     async def _fork(self) -> Child:
         ours, theirs = socket.socketpair()
@@ -74,37 +73,43 @@ class Worker:
         return Child(process, await Channel.on(ours))
 
     async def _reconcile(self) -> None:
-        await self._settle()
-        while True:
-            async with self._service.store.transaction() as tx:
-                task = await tasks.claim(tx, self._role, self._service.id, self._lease)
-            if task is None:
-                return
-            if not self._spare.process.is_alive():
-                self._spare.kill()
-                self._spare = await self._fork()
-            child = self._children[task.id] = self._spare
+        while task := await self._settle(claim=True):
+            child, self._spare = self._spare, None
+            if child is None or not child.process.is_alive():
+                child = await self._fork()
+            self._children[task.id] = child
             child.channel.send(Line(task=task))
             self._group.create_task(self._attend(task, child))
+        if self._spare is None and not self._children:
             self._spare = await self._fork()
 
-    async def _settle(self) -> None:
-        """Record what has ended, and renew or kill the rest."""
+    async def _settle(self, *, claim: bool) -> Task | None:
+        """Record what has ended, renew or kill the rest, and claim one more task."""
         children, began = dict(self._children), time.monotonic()
         ended = {task_id: child.outcome for task_id, child in children.items() if child.outcome}
-        if children:
-            async with self._service.store.transaction() as tx:
-                for task_id, outcome in ended.items():
-                    await tasks.end(tx, task_id, outcome)
-                drains = await tasks.renew(tx, children.keys() - ended.keys(), self._lease)
-            for task_id, child in children.items():
-                if task_id not in drains:
-                    self._children.pop(task_id).kill()
-                elif drains[task_id]:
-                    child.channel.send(Line(drain=True))
+        async with self._service.store.transaction() as tx:
+            for task_id, outcome in ended.items():
+                await tasks.end(tx, task_id, outcome)
+            running = children.keys() - ended.keys()
+            drains = await tasks.renew(tx, running, self._lease) if running else {}
+            task = await tasks.claim(tx, self._role, self._service.id, self._lease) if claim else None
         self._renewed = began
+        for task_id, child in children.items():
+            if task_id not in drains:
+                self._retire(self._children.pop(task_id))
+            elif drains[task_id]:
+                child.channel.send(Line(drain=True))
         if ended:
             await self._service.bus.nudge(SCHEDULER_SUBJECT)
+        return task
+
+    def _retire(self, child: Child) -> None:
+        """A child whose task went well has closed all that it opened, and is the warmest for the next."""
+        child.tasks_run += 1
+        if child.outcome == Outcome() and self._spare is None and child.tasks_run < _TASKS_PER_CHILD:
+            child.outcome, self._spare = None, child
+        else:
+            child.kill()
 
     async def _expire(self) -> None:
         if time.monotonic() - self._renewed > self._lease:
@@ -132,11 +137,12 @@ class Worker:
 
     async def _hand_back(self) -> None:
         """Spare the runs the wait for our leases to run out."""
-        self._spare.kill()
+        if self._spare:
+            self._spare.kill()
         self._interrupt(f"A {self._role} was shut down.")
         with suppress(Exception):
             async with asyncio.timeout(2):
-                await self._settle()
+                await self._settle(claim=False)
 
 
 def run_worker(role: Role, steps_module: str) -> None:

@@ -74,12 +74,6 @@ class Architect(ABC):
                 formula = formula.but(portable=None)
         return self.expression(site, f"formula of column {column.name}", formula)
 
-    def may_be_nulled(self, site: Site, column: Column, *, zero_dates: bool) -> bool:
-        """Whether a rule may put NULL into the column, so that its NOT NULL must wait for the rows."""
-        if column.nullable or column.sequence or column.name in site.table.key or self.is_native(site):
-            return False
-        return self.plan.on_bad_value == "null" or (zero_dates and self.plan.on_zero_date == "null")
-
     def indexes(self, site: Site, table: Table) -> Iterator[Index]:
         """Those to build. Between engines, these are plain B-trees on whole columns."""
         for index in table.indexes if self.plan.structure.indexes else ():

@@ -1,11 +1,17 @@
 """The words for a connection that fails, the same for every engine."""
 
-from headrace.errors import ConnectionFailed, HeadraceError, Interrupted, LoginFailed
+from headrace.errors import ConnectionFailed, HeadraceError, Interrupted, LoginFailed, Retry
 from headrace.messages.connections import Connection
 
 
 class Contended(HeadraceError):
     """A deadlock, a lock that did not come, or a lack of memory or disk."""
+
+
+class Crowded(ConnectionFailed):
+    """The server takes no more connections. The next attempt has fewer lanes."""
+
+    retry = Retry.COUNTED
 
 
 def _server(engine: str, connection: Connection) -> str:
@@ -20,6 +26,13 @@ def unreachable(engine: str, connection: Connection, cause: object) -> HeadraceE
     return ConnectionFailed(
         f"Cannot connect to {_server(engine, connection)}: {_cause(cause)}.",
         remedy="Check the host and port, and that the server runs and can be reached from Headrace.",
+    )
+
+
+def crowded(engine: str, connection: Connection, cause: object) -> HeadraceError:
+    return Crowded(
+        f"{_server(engine, connection)} takes no more connections: {_cause(cause)}.",
+        remedy="Raise its limit, or that of the user. A load needs four connections at least.",
     )
 
 

@@ -106,14 +106,18 @@ def _matches(values: Values, pattern: str) -> Values:
     return pc.match_substring_regex(as_text(values), pattern)
 
 
-def ticks(values: Values) -> Values:
-    """Dates or timestamps as the integers that they are."""
-    return values.view(pa.int32() if values.type == pa.date32() else pa.int64())
+def between(values: Values, low: int, high: int) -> Values:
+    """Where dates or timestamps, as the integers that they are, lie from `low` to `high`."""
+    ticks = values.view(pa.int32() if values.type == pa.date32() else pa.int64())
+    least, most = (each.as_py() for each in pc.min_max(ticks).values())
+    if least is None or most < low or least > high:  # Nearly always, and much quicker.
+        return pa.nulls(len(values), pa.bool_())
+    return pc.and_(pc.greater_equal(ticks, low), pc.less_equal(ticks, high))
 
 
 def off_calendar(values: Values) -> Values:
     above, up_to = OFF_CALENDAR_DATES if values.type == pa.date32() else OFF_CALENDAR_TIMESTAMPS
-    return pc.and_(pc.greater(ticks(values), above), pc.less_equal(ticks(values), up_to))
+    return between(values, above + 1, up_to)
 
 
 def unknown_labels(values: Values, labels: tuple[str, ...]) -> Values:

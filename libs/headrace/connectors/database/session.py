@@ -120,6 +120,10 @@ class Session(ABC):
     def names(self, names: Iterable[str]) -> str:
         return ", ".join(map(self.quote, names))
 
+    async def savepoint(self, *, again: bool) -> None:
+        """Set the savepoint `batch`. With `again`, it replaces one that the transaction has."""
+        await self.execute("SAVEPOINT batch")
+
     async def scalar(self, sql: str) -> Any:
         """The first value of a query, or None if it has no rows."""
         rows = await self.fetch(sql)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headrace.connectors.contract import Written
+from headrace.connectors.contract import SendAgain, Written
 from headrace.connectors.database.catalog import Path
 from headrace.connectors.database.fitting import BadValues, bad_values
 from headrace.connectors.database.progress import Progress
@@ -35,6 +35,7 @@ class Destination:
     source_key: tuple[str, ...]
     upsert_key: tuple[str, ...]  # Empty for plain inserts.
     created: bool
+    in_one_chunk: bool
     verbatim: bool
 
 
@@ -48,6 +49,11 @@ class Loader(ABC):
     @abstractmethod
     async def send(self, to: Destination, rows: pa.RecordBatch) -> None:
         """Write every row unaltered, or raise `ServerRefused`."""
+
+    can_allow_null = False  # Whether it takes no more than a change of the catalog.
+
+    async def allow_null(self, to: Destination, index: int) -> None:
+        raise NotImplementedError
 
     @abstractmethod
     def blamed_column(self, to: Destination, row: pa.RecordBatch, refusal: ServerRefused) -> int | None: ...
@@ -64,7 +70,8 @@ class DatabaseSink:
     ) -> None:
         self._session, self._loader, self._progress = session, loader, progress
         self._plan, self._tables = plan, tables
-        self._in_transaction = False
+        self._in_transaction = self._has_savepoint = False
+        self._loosened: set[tuple[Path, int]] = set()
 
     async def _begin(self) -> None:
         if not self._in_transaction:
@@ -89,7 +96,7 @@ class DatabaseSink:
         with explained(f"Committing {label} failed", remedy="Correct that, and start again to resume."):
             await self._progress.record(piece)
             await self._session.execute("COMMIT")
-        self._in_transaction = False
+        self._in_transaction = self._has_savepoint = False
 
     async def _screen(self, to: Destination, rows: pa.RecordBatch, written: Written) -> pa.RecordBatch:
         """Apply the rules to the values that we know to be bad."""
@@ -110,6 +117,8 @@ class DatabaseSink:
                 kept = pc.and_not(kept, where)
             elif self._rule(fault) == "null" and self._may_be_null(to, index):
                 where = pc.and_(where, rows.column(index).is_valid())
+                if where.true_count:
+                    await self._allow_null(to, index)
                 rows = _nulled(rows, index, where)
                 written.zero_dates += where.true_count if fault.zero_dates else 0
                 written.nulled_values += 0 if fault.zero_dates else where.true_count
@@ -122,7 +131,21 @@ class DatabaseSink:
         return self._plan.on_zero_date if fault.zero_dates else self._plan.on_bad_value
 
     def _may_be_null(self, to: Destination, index: int) -> bool:
-        return to.targets[index].nullable and to.sources[index].name not in to.source_key
+        could = to.targets[index].nullable or (to.created and self._loader.can_allow_null)
+        return could and to.sources[index].name not in to.source_key
+
+    async def _allow_null(self, to: Destination, index: int) -> None:
+        if to.targets[index].nullable or (to.path, index) in self._loosened:
+            return
+        self._loosened.add((to.path, index))
+        if to.in_one_chunk:
+            await self._loader.allow_null(to, index)
+            return
+        # Two lanes that each held rows of the table and waited to alter it would wait for ever.
+        await self._session.execute("ROLLBACK")
+        self._in_transaction = self._has_savepoint = False
+        await self._loader.allow_null(to, index)
+        raise SendAgain
 
     async def _send(self, to: Destination, rows: pa.RecordBatch, written: Written) -> None:
         """Send the rows. If the server refuses some, halve the batch until they stand alone."""
@@ -138,17 +161,16 @@ class DatabaseSink:
             await self._settle(to, rows, refusal, written)
 
     async def _try(self, to: Destination, rows: pa.RecordBatch) -> ServerRefused | None:
-        refusal = None
-        await self._session.execute("SAVEPOINT batch")
+        await self._session.savepoint(again=self._has_savepoint)
+        self._has_savepoint = True
         try:
             await self._loader.send(to, rows)
         except ServerRefused as error:
             if error.fault not in (Fault.VALUE, Fault.CONFLICT):
                 raise
-            refusal = error
             await self._session.execute("ROLLBACK TO SAVEPOINT batch")
-        await self._session.execute("RELEASE SAVEPOINT batch")
-        return refusal
+            return error
+        return None
 
     async def _settle(
         self, to: Destination, row: pa.RecordBatch, refusal: ServerRefused, written: Written
@@ -163,6 +185,7 @@ class DatabaseSink:
         if rule == "skip":
             written.rejects += _rejects(to, row, index, f"The target refused it: {refusal.message}.")
         elif rule == "null" and index is not None and self._may_be_null(to, index) and row[index][0].is_valid:
+            await self._allow_null(to, index)
             written.nulled_values += 1
             await self._send(to, _nulled(row, index, pa.array([True])), written)
         else:
@@ -194,6 +217,7 @@ def destinations(survey: Survey, layout: Layout, routes: Routes, plan: TargetPla
             # A table that we made holds only the source's rows, each once.
             upsert_key=route.key if plan.write_mode == "upsert" and not placement.created else (),
             created=placement.created,
+            in_one_chunk=extract.chunks == 1,
             verbatim=route.verbatim,
         )
         for extract, placement, route in zip(survey.extracts(), layout.placements, routes.tables, strict=True)

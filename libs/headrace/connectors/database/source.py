@@ -48,6 +48,7 @@ class DatabaseSource:
         selected = [extract.table for extract in extracts]
         return SourceSurvey(
             alias=plan.alias,
+            database=self._session.identity,
             namespace=home,
             default_namespace=self._session.default_namespace,
             extracts=tuple(extracts),

@@ -209,7 +209,7 @@ class MySQLArchitect(Architect):
             words.append(
                 f"COMMENT {sql.literal(self._comment(site, f'comment on {subject}', column.comment, 1024))}"
             )
-        if not formula and self.may_be_nulled(site, column, zero_dates=False):
+        if not formula and self._may_be_nulled(site, column):
             # This session would turn a NULL into a zero, where a strict one refuses.
             tighten = f"ALTER TABLE {sql.path(*site.path)} MODIFY {' '.join(words)}"
             unless = f"SELECT 1 FROM {sql.path(*site.path)} WHERE {name} IS NULL LIMIT 1"
@@ -219,10 +219,12 @@ class MySQLArchitect(Architect):
             words[nullability] = "NULL"
         return " ".join(words)
 
-    def may_be_nulled(self, site: Site, column: Column, *, zero_dates: bool) -> bool:
-        # Adding NOT NULL rebuilds the table, so it waits only where a value can be bad.
+    def _may_be_nulled(self, site: Site, column: Column) -> bool:
+        """Whether NOT NULL must wait for the rows. Adding it rebuilds the table, so this is rare."""
+        if column.nullable or column.name in site.table.key or self.is_kin(site):
+            return False
         risky = column.type.kind in (Kind.DECIMAL, Kind.FLOAT, Kind.JSON, Kind.ARRAY, *MOMENTS)
-        return risky and not self.is_kin(site) and super().may_be_nulled(site, column, zero_dates=zero_dates)
+        return risky and self.plan.on_bad_value == "null"
 
     def _comment(self, site: Site, subject: str, text: str, most: int) -> str:
         if len(text) > most or any(ord(letter) > 0xFFFF for letter in text):

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headrace.connectors.contract import Notify
-from headrace.connectors.database.fitting import MOMENTS, BadValues, ticks, unknown_labels
+from headrace.connectors.database.fitting import MOMENTS, BadValues, between, unknown_labels
 from headrace.connectors.database.session import Fault, ServerRefused
 from headrace.connectors.database.sink import Destination, Loader
 from headrace.connectors.mysql import conversions, wire
@@ -33,6 +33,7 @@ _TUPLES = Style(
 )
 
 _FIRST_DAY, _DAY_AFTER_LAST = -719_162, 2_932_897  # 0001-01-01 and 10000-01-01.
+_OUTSIDE_THE_YEARS = "is outside the years 1 to 9999"
 _DAY = 86_400_000_000
 # MySQL keeps a JSON number that is no 64-bit integer as a double, and parses long ones loosely.
 _LONG_NUMBER = r"[\d.]{16}|\d[eE][+-]?\d"
@@ -51,11 +52,8 @@ class MySQLLoader(Loader):
         ours, theirs, named = source.type.kind, target.type.kind, target.native_type
         if ours in MOMENTS and theirs in MOMENTS and not source.zero_dates:
             unit = 1 if ours is Kind.DATE else _DAY
-            outside = pc.or_(
-                pc.less(ticks(values), _FIRST_DAY * unit),
-                pc.greater_equal(ticks(values), _DAY_AFTER_LAST * unit),
-            )
-            yield BadValues(outside, "is outside the years 1 to 9999")
+            yield BadValues(between(values, -(2**63), _FIRST_DAY * unit - 1), _OUTSIDE_THE_YEARS)
+            yield BadValues(between(values, _DAY_AFTER_LAST * unit, 2**63 - 1), _OUTSIDE_THE_YEARS)
         elif ours is Kind.FLOAT and theirs is Kind.FLOAT:
             yield BadValues(pc.invert(pc.is_finite(values)), "is no finite number")
         elif ours is Kind.DECIMAL and theirs is not Kind.TEXT and source.base_type == "numeric":

@@ -242,6 +242,8 @@ def _connect_failure(error: Exception, connection: Connection, database: str) ->
     code, message = (
         error.args if isinstance(error, pymysql.MySQLError) and len(error.args) == 2 else (0, error)
     )
+    if code in (1040, 1203, 1226):
+        return failures.crowded(ENGINE, connection, message)
     if code == 1049:
         return failures.no_database(ENGINE, connection, database)
     if code in (1044, 1045, 1130, 1698, 1820, 1862, 2059, 3118, 3159, 4151):

@@ -123,7 +123,7 @@ class PostgresArchitect(Architect):
             words.append(f"COLLATE {column.collation}")
         elif native and column.collation:
             site.leave_out(f"collation of column {column.name}", f"the target has no {column.collation}")
-        if not column.nullable and not self._loose(site, column):
+        if not column.nullable:
             words.append(column.native_options if native else "NOT NULL")
         if formula := self.formula(site, column):
             virtual = native and not column.stored and sql.version >= 18
@@ -137,9 +137,6 @@ class PostgresArchitect(Architect):
         if column.comment:
             after.append(f"COMMENT ON COLUMN {sql.path(*site.path)}.{name} IS {sql.literal(column.comment)}")
         return " ".join(words)
-
-    def _loose(self, site: Site, column: Column) -> bool:
-        return self.may_be_nulled(site, column, zero_dates=column.zero_dates)
 
     def _numbering(self, site: Site, column: Column, before: list[str], after: list[str]) -> str:
         sql, sequence, native = self._session, column.sequence, self.is_native(site)
@@ -163,15 +160,6 @@ class PostgresArchitect(Architect):
 
     def _completion(self, site: Site) -> Iterator[Statement]:
         sql = self._session
-        alter = f"ALTER TABLE {sql.path(*site.path)}"
-        loose = {
-            f"NOT NULL of column {column.name}": f"ALTER {sql.quote(site.columns[column.name])} SET NOT NULL"
-            for column in site.table.columns
-            if self._loose(site, column)
-        }
-        if loose:  # Together they need one scan.
-            singly = tuple(statement(site, subject, f"{alter} {change}") for subject, change in loose.items())
-            yield statement(site, "NOT NULL", f"{alter} {', '.join(loose.values())}").but(otherwise=singly)
         for table in self.family(site):
             start = f"{self._needs.search_path(site.source)}; "
             if table.primary_key:

@@ -52,6 +52,8 @@ _SEND_BYTES = 4 << 20
 
 
 class PostgresLoader(Loader):
+    can_allow_null = True
+
     def __init__(
         self, session: PostgresSession, connect: Callable[[], Awaitable[PostgresSession]], notify: Notify
     ) -> None:
@@ -90,6 +92,14 @@ class PostgresLoader(Loader):
         await self._notify(
             Note(kind="changed", table=to.label, subject=f"column {target.name}", message=message)
         )
+
+    async def allow_null(self, to: Destination, index: int) -> None:
+        sql, name = self._session, to.targets[index].name
+        # The other lanes hold the table until their chunks end.
+        await sql.execute(
+            f"SET LOCAL lock_timeout = 0; ALTER TABLE {sql.path(*to.path)} ALTER {sql.quote(name)} DROP NOT NULL"
+        )
+        await self._notify(Note.left_out(to.label, f"NOT NULL of column {name}", "a rule made values NULL"))
 
     async def send(self, to: Destination, rows: pa.RecordBatch) -> None:
         if not to.upsert_key:

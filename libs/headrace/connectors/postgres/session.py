@@ -112,6 +112,9 @@ class PostgresSession(Session):
         with self.translated():
             await self.driver.execute(sql)
 
+    async def savepoint(self, *, again: bool) -> None:
+        await self.execute("RELEASE SAVEPOINT batch; " * again + "SAVEPOINT batch")  # They would nest.
+
     async def close(self) -> None:
         self.driver.terminate()
 
@@ -183,6 +186,8 @@ async def connect(
             timeout=10,
             statement_cache_size=0,
         )
+    except asyncpg.TooManyConnectionsError as error:
+        raise failures.crowded(ENGINE, connection, error) from None
     except asyncpg.InvalidCatalogNameError:
         raise failures.no_database(ENGINE, connection, database) from None
     except (asyncpg.InvalidAuthorizationSpecificationError, asyncpg.InsufficientPrivilegeError) as error:
