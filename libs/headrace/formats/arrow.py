@@ -38,7 +38,7 @@ def carrier(of: Type) -> pa.DataType:
         case Type(kind=Kind.FLOAT):
             return pa.float32() if of.bits == 32 else pa.float64()
         case Type(kind=Kind.DECIMAL, precision=int(digits), scale=int(scale)) if 0 <= scale <= digits <= 38:
-            return pa.decimal128(digits, scale)
+            return (pa.decimal64 if digits <= 18 else pa.decimal128)(digits, scale)
     return _PLAIN.get(of.kind, pa.string())
 
 

@@ -4,11 +4,11 @@
 #   infinity, -infinity     the largest and the smallest value of a date or timestamp
 #   a date off the calendar the smallest value, plus 1, plus (year * 16 + month) * 32 + day days
 #   a time past 64 bits     (from the year 294247 on) LATE_DAYS earlier: between -2^62 and -2^61
-#   a decimal NaN           the smallest 128-bit integer
+#   a decimal NaN           the smallest integer of its width, 64 or 128 bits
 
 from libc.stdint cimport INT32_MIN, INT64_MIN, int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport realloc
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 cdef extern from *:
     """
@@ -58,13 +58,14 @@ cdef struct Builder:
     Carrier carrier
     int width  # Of a value, or of an offset.
     int scale
-    Bytes valid  # A byte for each row, until the column is taken.
+    Bytes valid  # A byte for each row up to the last NULL, until the column is taken.
     Bytes values
     Bytes heap  # The bytes of TEXT and BINARY values.
 
 
 cdef struct View:
     Carrier carrier
+    int width
     int scale
     int64_t offset
     const uint8_t* valid  # NULL if every value is there.
@@ -122,16 +123,22 @@ cdef inline int append(Bytes* buffer, const void* data, size_t size) except -1 n
 
 cdef inline int put(Builder* column, const void* value, size_t size) except -1 nogil:
     """Add a value of fixed width."""
-    cdef uint8_t present = 1
-    append(&column.valid, &present, 1)
     return append(&column.values, value, size)
 
 
 cdef inline int put_integer(Builder* column, int64_t value) except -1 nogil:
     # All eight bytes are copied, which is quicker than a choice; the low ones count.
-    put(column, &value, 8)
-    column.values.size -= 8 - column.width
+    memcpy(reserve(&column.values, 8), &value, 8)
+    column.values.size += column.width
     return 0
+
+
+cdef inline int put_decimal(Builder* column, int128 value) except -1 nogil:
+    if column.width == 16:
+        return put(column, &value, 16)
+    if value != <int64_t>value and value != DECIMAL_NAN:
+        malformed("a decimal has more digits than its column")
+    return put_integer(column, INT64_MIN if value == DECIMAL_NAN else <int64_t>value)
 
 
 cdef inline int end_value(Builder* column) except -1 nogil:
@@ -147,13 +154,22 @@ cdef inline int put_bytes(Builder* column, const uint8_t* value, size_t size) ex
     return end_value(column)
 
 
+cdef inline int64_t fill_valid(Builder* column) except -1 nogil:
+    """Mark the values since the last NULL as present. Returns how many there are in all."""
+    cdef size_t count = column.values.size // column.width - (column.carrier >= TEXT)
+    memset(reserve(&column.valid, count - column.valid.size), 1, count - column.valid.size)
+    column.valid.size = count
+    return count
+
+
 cdef inline int put_null(Builder* column) except -1 nogil:
     cdef int128 zero = 0
     if column.carrier >= TEXT:
         end_value(column)
     else:
         put(column, &zero, column.width)
-    column.valid.data[column.valid.size - 1] = 0
+    cdef int64_t last = fill_valid(column) - 1
+    column.valid.data[last] = 0
     return 0
 
 
@@ -179,6 +195,9 @@ cdef inline int64_t integer_at(const View* column, int64_t row) noexcept nogil:
 
 cdef inline int128 decimal_at(const View* column, int64_t row) noexcept nogil:
     cdef int128 value = 0
+    if column.width == 8:
+        value = (<const int64_t*>column.values)[column.offset + row]
+        return DECIMAL_NAN if value == INT64_MIN else value
     memcpy(&value, column.values + 16 * (column.offset + row), 16)
     return value
 

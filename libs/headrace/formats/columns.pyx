@@ -29,7 +29,7 @@ OFF_CALENDAR_TIMESTAMPS = (INT64_MIN, INT64_MIN + OFF_CALENDAR_DAYS * DAY)
 
 
 cdef tuple carrier_and_scale(arrow_type):
-    if pa.types.is_decimal128(arrow_type):
+    if pa.types.is_decimal64(arrow_type) or pa.types.is_decimal128(arrow_type):
         if not 0 <= arrow_type.scale <= 38:
             raise TypeError(f"no codec takes {arrow_type}")
         return DECIMAL, arrow_type.scale
@@ -117,9 +117,10 @@ cdef class Builders:
         arrays = []
         for index, field in enumerate(self.schema):
             column = &self.columns[index]
-            if <int64_t>column.valid.size != self.rows:
+            has_nulls = column.valid.size > 0
+            if fill_valid(column) != self.rows:
                 raise ValueError("a row was left half decoded")
-            nulls = self.rows - pack_bits(&column.valid)
+            nulls = self.rows - pack_bits(&column.valid) if has_nulls else 0
             if column.carrier == BOOLEAN:
                 pack_bits(&column.values)
             buffers = [hand_over(&column.valid) if nulls else None, hand_over(&column.values)]
@@ -133,7 +134,7 @@ cdef class Builders:
 
 
 cdef const uint8_t* address_of(buffer):
-    return NULL if buffer is None else <const uint8_t*><uintptr_t>buffer.address
+    return <const uint8_t*><uintptr_t>(0 if buffer is None else buffer.address)
 
 
 cdef int check_offsets(const View* column, int64_t rows) except -1 nogil:
@@ -164,6 +165,7 @@ cdef class Views:
             buffers = array.buffers()
             column = &self.columns[index]
             column.carrier, column.scale = carrier_and_scale(array.type)
+            column.width = array.type.byte_width if column.carrier == DECIMAL else 0
             column.offset = array.offset
             column.valid = address_of(buffers[0]) if array.null_count else NULL
             column.values = address_of(buffers[1])

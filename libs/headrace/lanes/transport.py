@@ -15,6 +15,7 @@ from typing import Any
 
 import nats
 import nats.errors
+from nats.aio import client as nats_client
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import api
@@ -28,7 +29,7 @@ from headrace.settings import Settings
 from headrace.tables import Model
 
 # nats-py reads 32 kB at a time and has no setting for it, which costs a fifth of a receiver's time.
-nats.aio.client.DEFAULT_BUFFER_SIZE = 1 << 20
+nats_client.DEFAULT_BUFFER_SIZE = 1 << 20
 
 _PREFIX = struct.Struct("<QB")
 _MOST_MESSAGE_BYTES = 1 << 20

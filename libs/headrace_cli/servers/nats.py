@@ -3,6 +3,7 @@
 import json
 from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
 from headrace_cli.servers import debian
 from headrace_cli.servers.programs import Package
@@ -16,6 +17,7 @@ class NatsServer(Server):
 
     name = "nats"
     user = "headrace"
+    tuning: ClassVar = {"GOGC": "200"}  # Frames are garbage at once, and its heap is small.
 
     @property
     def url(self) -> str:

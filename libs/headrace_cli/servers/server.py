@@ -30,6 +30,8 @@ class Server(ABC):
     user: ClassVar[str]
     """The administrator's login."""
     stop_signal: ClassVar[signal.Signals] = signal.SIGTERM
+    tuning: ClassVar[dict[str, str]] = {}
+    """Variables for its environment."""
     resolves_paths: ClassVar[bool] = False
     """Whether it follows links to its folder's real path, and so must be allowed along all of that."""
 
@@ -50,7 +52,7 @@ class Server(ABC):
         self.child = Child(
             self.name,
             self._command(),
-            env=self.programs.env,
+            env=self.programs.env | self.tuning,
             log=self.folder.with_name(f"{self.folder.name}.log"),
             pid_file=self.folder.with_name(f"{self.folder.name}.pid"),
             stop_signal=self.stop_signal,

@@ -225,8 +225,8 @@ def destinations(survey: Survey, layout: Layout, routes: Routes, plan: TargetPla
 
 
 def _nulled(rows: pa.RecordBatch, index: int, where: Values) -> pa.RecordBatch:
-    values = rows.column(index)
-    return rows.set_column(index, rows.field(index), pc.if_else(where, pa.scalar(None, values.type), values))
+    places = pc.if_else(where, None, pa.arange(0, rows.num_rows))
+    return rows.set_column(index, rows.field(index), rows.column(index).take(places))
 
 
 def _texts(values: Values) -> list[str | None]:

@@ -17,6 +17,9 @@ from headrace.messages.survey import Extract, Key
 S = TypeVar("S", bound=Session)
 
 _WATCH_SECONDS = 1
+# Servers send 8 or 16 kB at a time. Letting those pile up costs both sides far less than waking for each.
+TRICKLE_BYTES = 64 << 10
+NAP_SECONDS = 0.001
 
 
 class DatabaseSnapshot(ABC, Generic[S]):

@@ -211,7 +211,8 @@ def _keeps_invalid_entries(source: Column, target: Column) -> bool:
 def _not_finite(values: Values) -> Values:
     if values.type == pa.string():
         return pc.match_substring_regex(values, "[NI]")
-    return pc.equal(values.view(pa.binary(16)), pa.scalar(bytes(15) + b"\x80", pa.binary(16)))
+    raw = pa.binary(width := values.type.byte_width)
+    return pc.equal(values.view(raw), pa.scalar(bytes(width - 1) + b"\x80", raw))
 
 
 def _outside_strings(document: str) -> str:

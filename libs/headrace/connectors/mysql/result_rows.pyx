@@ -5,8 +5,8 @@ from libc.string cimport memcpy
 
 from headrace.formats.columns cimport (
     BINARY, DATE, DECIMAL, DURATION, FLOAT32, FLOAT64, INSTANT, INT16, INT32, INT64, TEXT, TIMESTAMP, UINT64,
-    Builder, Builders, append, date_of, end_value, int128, malformed, put, put_bytes, put_integer, put_null,
-    reserve, timestamp_of, uint128,
+    Builder, Builders, append, date_of, end_value, int128, malformed, put_bytes, put_decimal, put_integer,
+    put_null, reserve, timestamp_of, uint128,
 )
 
 # The protocol's column types. All others are sent as a length and bytes.
@@ -76,20 +76,21 @@ cdef inline int decode_number(Builder* column, const Field* field, const uint8_t
 cdef inline int decode_decimal(Builder* column, const uint8_t* at, size_t size) except -1 nogil:
     cdef bint negative = size > 0 and at[0] == c'-'
     cdef uint128 number = 0
-    cdef int decimals = -1
-    cdef size_t index
+    cdef uint64_t last = 0, unit = 1  # The digits that are not in `number` yet: 64 bits are much quicker.
+    cdef size_t index, point = size - column.scale - 1 if column.scale else size
+    # ZEROFILL pads to 38 digits at most, and a number below 1 starts with a zero.
+    if size > 41 or (column.scale and (point >= size or at[point] != c'.')):
+        malformed("a decimal is too long, or does not have its column's scale")
     for index in range(negative, size):
-        if at[index] == c'.' and decimals < 0:
-            decimals = 0
-        elif c'0' <= at[index] <= c'9' and number >> 124 == 0:
-            number = number * 10 + (at[index] - c'0')
-            decimals += decimals >= 0
-        else:
-            malformed("a decimal is not a number of up to 38 digits")
-    if max(decimals, 0) != column.scale:
-        malformed("a decimal does not have its column's scale")
-    cdef int128 value = -number if negative else number
-    return put(column, &value, 16)
+        if index == point:
+            continue
+        if <uint8_t>(at[index] - c'0') > 9:
+            malformed("a decimal is not a number")
+        last, unit = last * 10 + (at[index] - c'0'), unit * 10
+        if unit >> 60:
+            number, last, unit = number * unit + last, 0, 1
+    number = number * unit + last
+    return put_decimal(column, <int128>(-number if negative else number))
 
 
 cdef inline int64_t time_of_day(const uint8_t* at) noexcept nogil:

@@ -1,7 +1,9 @@
 """The commands that PyMySQL has no call for. Only this module reaches into the driver. Its calls block."""
 
 import socket
+import ssl
 import struct
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -11,6 +13,7 @@ from pymysql.constants import COMMAND, FLAG
 from pymysql.err import raise_mysql_exception
 from pymysql.protocol import FieldDescriptorPacket, OKPacketWrapper
 
+from headrace.connectors.database.snapshot import NAP_SECONDS, TRICKLE_BYTES
 from headrace.connectors.mysql.result_rows import Decoder
 from headrace.formats.arrow import BATCH_BYTES
 
@@ -89,6 +92,8 @@ class _Stream:
     def __init__(self, driver: Driver) -> None:
         self._file = driver._rfile
         self.unread = memoryview(b"")
+        # TLS hands over one small record at a time, however many have come.
+        self._may_nap, self._trickles = not isinstance(driver._sock, ssl.SSLSocket), False
 
     def drop(self, size: int) -> None:
         self.unread = self.unread[size:]
@@ -99,7 +104,10 @@ class _Stream:
         return size < 4 or size < 4 + int.from_bytes(self.unread[:3], "little") <= _READ_BYTES
 
     def fill(self) -> None:
+        if self._may_nap and self._trickles:
+            time.sleep(NAP_SECONDS)
         got = self._file.read1(_READ_BYTES)
+        self._trickles = len(got) < TRICKLE_BYTES
         if not got:
             raise ConnectionResetError("the server closed the connection")
         self.unread = memoryview(b"".join((self.unread, got)) if self.unread else got)

@@ -9,8 +9,8 @@ from libc.string cimport memcpy, memset
 from headrace.formats.columns cimport (
     BOOLEAN, DATE, DAY, DECIMAL, DECIMAL_NAN, DURATION, FLOAT32, INSTANT, INT16, INT32, LATE_DAYS, TEXT,
     TIMESTAMP, Builder, Builders, Bytes, Output, View, Views, append, bytes_at, decimal_at, int128,
-    integer_at, is_late, is_null, malformed, put, put_bytes, put_integer, put_null, reserve, take_digits,
-    uint128,
+    integer_at, is_late, is_null, malformed, put_bytes, put_decimal, put_integer, put_null, reserve,
+    take_digits, uint128,
 )
 
 import pyarrow as pa
@@ -78,8 +78,7 @@ cdef int decode_numeric(Builder* column, const uint8_t* at, int32_t size) except
     cdef int64_t digit
     cdef int128 value = 0
     if sign == NOT_A_NUMBER:
-        value = DECIMAL_NAN
-        return put(column, &value, 16)
+        return put_decimal(column, DECIMAL_NAN)
     if (sign != 0 and sign != NEGATIVE) or (count and places > 41):
         malformed("a numeric is out of its column's range")
     for index in range(count):
@@ -93,7 +92,7 @@ cdef int decode_numeric(Builder* column, const uint8_t* at, int32_t size) except
         places -= 4
     if sign == NEGATIVE:
         value = -<uint128>value
-    return put(column, &value, 16)
+    return put_decimal(column, value)
 
 
 cdef inline int decode_field(Builder* column, const uint8_t* at, int32_t size) except -1 nogil:

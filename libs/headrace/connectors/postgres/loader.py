@@ -97,7 +97,8 @@ class PostgresLoader(Loader):
         sql, name = self._session, to.targets[index].name
         # The other lanes hold the table until their chunks end.
         await sql.execute(
-            f"SET LOCAL lock_timeout = 0; ALTER TABLE {sql.path(*to.path)} ALTER {sql.quote(name)} DROP NOT NULL"
+            "SET LOCAL lock_timeout = 0;"
+            f"ALTER TABLE {sql.path(*to.path)} ALTER {sql.quote(name)} DROP NOT NULL"
         )
         await self._notify(Note.left_out(to.label, f"NOT NULL of column {name}", "a rule made values NULL"))
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from headrace.connectors.contract import Emit, Notify, Snapshot
 from headrace.connectors.database.queries import select
 from headrace.connectors.database.session import explained
-from headrace.connectors.database.snapshot import DatabaseSnapshot
+from headrace.connectors.database.snapshot import NAP_SECONDS, TRICKLE_BYTES, DatabaseSnapshot
 from headrace.connectors.postgres.binary_copy import Decoder, split_rows
 from headrace.connectors.postgres.loader import HEADER, TRAILER
 from headrace.connectors.postgres.session import PostgresSession
@@ -75,6 +75,8 @@ class PostgresSnapshot(DatabaseSnapshot[PostgresSession]):
                 await flush(last=False)
             pending.append(data)
             size += len(data)
+            if len(data) < TRICKLE_BYTES:
+                await asyncio.sleep(NAP_SECONDS)
 
         with session.translated():
             query = select(session, extract, outputs, chunk, limit)
