@@ -4,6 +4,7 @@ from headrace.tables.expressions import Expression, Term
 from headrace.tables.model import Model
 from headrace.tables.notes import Note
 from headrace.tables.structure import (
+    Alteration,
     Check,
     Column,
     Definition,
@@ -17,6 +18,7 @@ from headrace.tables.structure import (
 from headrace.tables.types import Kind, Type
 
 __all__ = [
+    "Alteration",
     "Check",
     "Column",
     "Definition",

@@ -56,6 +56,8 @@ class Index(Model):
     uses: tuple[str, ...] = ()  # Every column that it names, in expressions and conditions too.
     native: str = ""
     comment: str = ""
+    constraint_comment: str = ""
+    replica_identity: bool = False  # Its columns name a row in the change log.
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -72,12 +74,22 @@ class ForeignKey(Model):
     on_delete: str = "NO ACTION"
     native_options: str = ""
     validated: bool = True
+    comment: str = ""
 
 
 class Check(Model):
     name: str
     condition: Expression
+    comment: str = ""
     validated: bool = True
+
+
+class Alteration(Model):
+    """A setting that only the table's own engine has, and that is made once the table is there."""
+
+    subject: str
+    native: str  # What follows the name in ALTER TABLE.
+    column: str | None = None
 
 
 class Table(Model):
@@ -97,6 +109,7 @@ class Table(Model):
     partitions: tuple["Table", ...] = ()  # Their rows belong to this table.
     native_bound: str = ""  # Of a partition.
     native_options: str = ""
+    alterations: tuple[Alteration, ...] = ()
     is_view: bool = False
     transactional: bool = True
     triggers: tuple[str, ...] = ()
@@ -140,3 +153,6 @@ class Definition(Model):
     native: str = ""  # What follows the name in its CREATE statement.
     next_value: int | None = None
     used: bool = True  # By a selected table.
+    owner: tuple[str, str] | None = None  # The table and column of its namespace that it is dropped with.
+    comment: str = ""
+    notes: tuple[Note, ...] = ()  # What it has and `native` lacks.

@@ -56,6 +56,10 @@ class Catalog(ABC):
     async def children(self, parents: Collection[Path]) -> list[tuple[Path, Path]]:
         """Each (child, parent) that a foreign key joins. A partition counts as its root."""
 
+    async def heirs(self, tables: Collection[Path]) -> dict[Path, list[Path]]:
+        """For each of `tables` that has some, the other tables whose rows a plain SELECT of it shows."""
+        return {}
+
 
 def path_of(table: Table) -> Path:
     return Path(table.namespace, table.name)

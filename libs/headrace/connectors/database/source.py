@@ -41,6 +41,7 @@ class DatabaseSource:
 
         tables = await catalog.tables([path for path, _ in chosen])
         extracts = [await self._of_table(tables[path], selection, home) for path, selection in chosen]
+        notes += await self._rows_of_heirs(extracts)
         extracts += [await self._of_query(query) for query in plan.queries]
         for number, extract in enumerate(extracts):
             if extract.chunked and chunk_rows:
@@ -88,6 +89,19 @@ class DatabaseSource:
             *(Note.left_out("", f"schema {name}", f"the source's schema is {home}") for name in others),
             *await self._catalog.leftovers(home),
         ]
+
+    async def _rows_of_heirs(self, extracts: Sequence[Extract]) -> list[Note]:
+        labels = {path_of(extract.table): extract.label for extract in extracts}
+        notes = []
+        for parent, heirs in (await self._catalog.heirs(labels)).items():
+            if missing := ", ".join(".".join(heir) for heir in heirs if heir not in labels):
+                label = labels[parent]
+                message = (
+                    f"Only the own rows of {label} are copied, not those of the tables that inherit from it:"
+                    f" {missing}. Select those too, or copy {label} through a query."
+                )
+                notes.append(Note(kind="warning", table=label, subject="inherited rows", message=message))
+        return notes
 
     def _label(self, name: str) -> str:
         return f"{self._plan.alias}.{name}" if self._plan.alias else name
