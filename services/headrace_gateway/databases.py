@@ -35,7 +35,7 @@ def browse(connection: Connection, database: str = "") -> AbstractAsyncContextMa
 
 
 async def forget_progress(context: Context, abandoned: Abandoned | None) -> None:
-    """Tidy the target if it answers soon. What stays there is never read again."""
+    """Tidy the target if it answers soon. Pieces that stay there are never read again."""
     if abandoned is None:
         return
     tag = Tag(abandoned.lineage_id, abandoned.attempt + 1)

@@ -33,6 +33,8 @@ async def prepare(job: Job) -> None:
                     await checkpoints.drop_layout(tx, lineage_id)
             raise
         committed, routes = await target.position(), await target.routes(job.survey, layout)
+        if committed and all(piece.run_id != job.task.run_id for piece in committed):
+            await target.recount(layout, committed, job.notify)  # Between runs, the tables were the user's.
         async with job.transaction() as tx:
             await checkpoints.add_pieces(tx, lineage_id, committed)
             await checkpoints.save_routes(tx, lineage_id, routes)

@@ -25,9 +25,14 @@ def rows_of_b(database):
     return database.rows("SELECT * FROM b ORDER BY id")
 
 
-def assert_untouched(target):
+def every_table(database):
+    """Ours too."""
     query = "SELECT table_name FROM information_schema.tables WHERE table_schema = %s"
-    assert target.column(query, ["public" if target.engine == "postgres" else target.name]) == ["b"]
+    return sorted(database.column(query, ["public" if database.engine == "postgres" else database.name]))
+
+
+def assert_untouched(target):
+    assert every_table(target) == ["b"]
     assert rows_of_b(target) == [(1, "old"), (9, "nine")]
 
 
@@ -113,10 +118,11 @@ def test_a_table_is_never_loaded_onto_itself(loads, database):
 @pytest.mark.parametrize("engine", ["mysql", "mariadb"])
 def test_a_table_that_mysql_refuses_to_create_costs_no_existing_one(loads, new_database, engine):
     source, target = new_database("postgres"), new_database(engine)
-    source.execute(f'{TABLE.format("a")}; {TABLE.format("b")}; CREATE TABLE c ("ends in a space " int)')
+    columns = ", ".join(f"c{number} int" for number in range(1100))
+    source.execute(f"{TABLE.format('a')}; {TABLE.format('b')}; CREATE TABLE c ({columns})")
     target.execute(f"{TABLE.format('b')}; INSERT INTO b VALUES (1, 'old'), (9, 'nine')")
 
-    assert "ends in a space" in loads.run(source, target, db={"schemaPolicy": "drop_and_recreate"}).failure()
+    assert "Too many columns" in loads.run(source, target, db={"schemaPolicy": "drop_and_recreate"}).failure()
     assert_untouched(target)
 
 
@@ -150,3 +156,58 @@ def test_a_user_who_may_only_write_rows_loads_parents_before_children(loads, new
 
     assert_same_values(source, target)
     assert any("sequence value of column id" in note for note in run.notes("left_out"))
+
+
+def test_a_query_never_empties_the_table_that_it_reads(loads, database):
+    database.execute(f"{TABLE.format('b')}; INSERT INTO b VALUES (1, 'old'), (9, 'nine')")
+    database.execute("CREATE VIEW v AS SELECT * FROM b")
+
+    for sql in ("SELECT * FROM b WHERE id > 1", "SELECT * FROM v"):
+        entry = {"queries": [{"name": "b", "query": sql}]}
+        run = loads.run(database, database, entry=entry, db={"writeMode": "truncate_and_load"})
+        assert "may be what a query or view of this load reads" in run.failure()
+    assert rows_of_b(database) == [(1, "old"), (9, "nine")]
+
+
+@pytest.mark.parametrize(("engine", "other"), [("mysql", "postgres"), ("postgres", "mysql")])
+def test_the_keys_that_an_abandoned_load_owes_are_built_by_the_next(loads, new_database, engine, other):
+    source, target = new_database(engine), new_database(other)
+    source.execute(
+        f"{TABLE.format('a')}; CREATE INDEX names ON a (name); INSERT INTO a VALUES (1, 'x'), (2, 'y');"
+        "CREATE TABLE c (id int PRIMARY KEY, FOREIGN KEY (id) REFERENCES a (id))"
+    )
+    db = {"writeMode": "truncate_and_load"}
+    first = loads.run(source, target, db=db, limits={"numberOfEvents": 1})
+    assert (first.status, foreign_keys(target)) == ("EVENT_LIMIT_REACHED", set())
+    loads.stack.http.post(f"/stream-configs/{first.config_id}/reset").raise_for_status()
+
+    loads.run(source, target, db=db).finished()
+
+    assert (indexes(target), foreign_keys(target)) == (indexes(source), foreign_keys(source))
+    assert every_table(target) == ["a", "c"]
+
+
+def test_a_foreign_key_that_was_set_aside_comes_back_though_its_load_was_given_up(loads, new_database):
+    source, target = new_database("postgres"), new_database("postgres")
+    for database in (source, target):
+        database.execute(
+            "CREATE TABLE e (id int PRIMARY KEY, boss int REFERENCES e); INSERT INTO e VALUES (1, 1)"
+        )
+    loads.run(source, target, db={"writeMode": "append"}).failure()
+
+    loads.run(source, target, db={"writeMode": "upsert"}).finished()
+
+    assert foreign_keys(target) == foreign_keys(source)
+
+
+def test_what_an_existing_table_does_to_the_values_is_reported(loads, new_database):
+    source, target = new_database("postgres"), new_database("postgres")
+    source.execute("CREATE TABLE t (id int, n int GENERATED ALWAYS AS (id * 2) STORED)")
+    target.execute("CREATE TABLE t (id int PRIMARY KEY, n int GENERATED ALWAYS AS (id * 3) STORED)")
+
+    run = loads.run(source, target, db={"writeMode": "upsert"}).finished()
+
+    assert run.notes() == [
+        "The column n of t is computed by the target's own formula, (id * 3).",
+        "Rows of t that share a value of the target's key will become one.",
+    ]

@@ -18,7 +18,9 @@ ROWS = 6000
 
 @pytest.fixture(scope="package")
 def fragile_stack(tmp_path_factory):
-    with Stack(tmp_path_factory.mktemp("stack"), HEADRACE_CHUNK_ROWS=250, HEADRACE_LEASE_SECONDS=3) as stack:
+    with Stack(
+        tmp_path_factory.mktemp("stack"), HEADRACE_CHUNK_ROWS=250, HEADRACE_LEASE_SECONDS=3, HEADRACE_LANES=4
+    ) as stack:
         yield stack
 
 

@@ -81,3 +81,12 @@ def test_a_keyless_table_that_a_limit_has_cut_is_not_loaded_twice(loads, new_dat
 
     assert "Reset the configuration" in loads.start(run.config_id).failure()
     assert target.value("SELECT count(*) FROM t") == 4
+
+
+def test_a_table_that_was_emptied_between_two_runs_stops_the_second(loads, new_database):
+    source, target = new_database("postgres"), new_database("postgres")
+    numbered(source, "t", 10)
+    run = loads.run(source, target, limits={"numberOfEvents": 6})
+    target.execute("TRUNCATE t")
+
+    assert "has 0 rows, where this load left 6" in loads.start(run.config_id).failure()

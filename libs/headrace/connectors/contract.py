@@ -129,6 +129,9 @@ class Target(Protocol):
     async def position(self) -> list[Piece]:
         """What the lineage has committed."""
 
+    async def recount(self, layout: Layout, pieces: Sequence[Piece], notify: Notify) -> None:
+        """Refuse if rows have gone since `pieces` were committed, and warn if some came. Reads them all."""
+
     async def create(self, layout: Layout) -> None:
         """Do what is left of the layout's creation. If the server refuses, leave the target as it was."""
 

@@ -18,6 +18,7 @@ class Statement(Model):
 
 
 class Placement(Model):
+    label: str  # Of its extract.
     namespace: str
     name: str
     columns: tuple[str, ...]  # The target's name for each column of the extract.

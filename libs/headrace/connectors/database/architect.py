@@ -146,6 +146,7 @@ def statement(site: Site, subject: str, sql: str, *, required: bool = False) -> 
 
 def placement(site: Site, completion: Sequence[Statement] = (), wave: int = 0) -> Placement:
     return Placement(
+        label=site.extract.label,
         namespace=site.path.namespace,
         name=site.path.name,
         columns=tuple(site.columns.values()),

@@ -32,7 +32,7 @@ def unreachable(engine: str, connection: Connection, cause: object) -> HeadraceE
 def crowded(engine: str, connection: Connection, cause: object) -> HeadraceError:
     return Crowded(
         f"{_server(engine, connection)} takes no more connections: {_cause(cause)}.",
-        remedy="Raise its limit, or that of the user. A load needs four connections at least.",
+        remedy="Raise its limit, or that of the user. A load needs three connections at least.",
     )
 
 

@@ -1,8 +1,9 @@
 """Holds every site against the schema policy and the write mode, before anything is changed."""
 
+import re
 from collections.abc import Sequence
 
-from headrace.connectors.database.catalog import Catalog
+from headrace.connectors.database.catalog import Catalog, Path
 from headrace.connectors.database.fitting import misfit
 from headrace.connectors.database.session import Session, explained
 from headrace.connectors.database.sites import Site
@@ -64,6 +65,12 @@ async def decide(
                 await _apply_write_mode(site, found, plan, session, problems)
 
     cleared = {site.path for site in sites if site.existing and (site.create or site.empty)}
+    for site in sites:
+        if site.path in cleared and await _may_be_read(site.path, sites, session, catalog):
+            problems.add(
+                f"The target table {site.path.name} may be what a query or view of this load reads.",
+                "Give the query another name, or choose another target.",
+            )
     for child, parent in await catalog.children(cleared):
         if child not in cleared:
             problems.add(
@@ -73,12 +80,36 @@ async def decide(
     problems.refuse()
 
 
+async def _may_be_read(path: Path, sites: Sequence[Site], session: Session, catalog: Catalog) -> bool:
+    """Whether a query or view of the target's own database names the table, directly or through views."""
+    here = [site.extract for site in sites if site.source.database == session.identity]
+    texts = [
+        extract.query or extract.table.name for extract in here if extract.query or extract.table.is_view
+    ]
+    views = [view for view, kind in (await catalog.relations()).items() if kind == "view"] if texts else []
+
+    def names(text: str, name: str) -> bool:
+        return re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text, re.IGNORECASE) is not None
+
+    for text in texts:  # It grows as views are found.
+        for view in [view for view in views if names(text, view.name)]:
+            views.remove(view)
+            texts.append((await catalog.view(view)).definition)
+    return any(names(text, path.name) for text in texts)
+
+
 def _match_columns(site: Site, found: Table, plan: TargetPlan, problems: Problems) -> None:
     site.columns = {
         old: column.name if (column := found.find_column(new)) else new for old, new in site.columns.items()
     }
     check_fit(site.table, list(site.columns.values()), found, plan, problems)
     _note_caveats(site, found)
+    unique = [site.table.key, *(i.columns for i in site.table.indexes if i.unique and not i.partial)]
+    if plan.write_mode == "upsert" and not any(
+        key and {site.columns[name] for name in key} <= set(found.key) for key in unique
+    ):
+        message = f"Rows of {site.extract.label} that share a value of the target's key will become one."
+        site.notes.append(Note(kind="warning", table=site.extract.label, subject="key", message=message))
 
 
 async def _apply_write_mode(
@@ -144,5 +175,7 @@ def _note_caveats(site: Site, found: Table) -> None:
             subject, ours, theirs = f"column {column.name}", column.type, target.type
             if (ours.kind, theirs.kind) == (Kind.TIMESTAMP, Kind.INSTANT):
                 site.change(subject, "has no time zone, and its target has: its values are taken as UTC")
+            if column.generated and target.generated and column.generated.text != target.generated.text:
+                site.change(subject, f"is computed by the target's own formula, {target.generated.text}")
             if ours.verbatim and theirs.kind is Kind.JSON and not theirs.verbatim:
                 site.change(subject, "goes to a JSON type that drops spacing, key order and repeated keys")

@@ -1,8 +1,10 @@
 """The target's `_headrace_progress` table: the attempt that may write, and every piece that is committed.
 
 A lineage has the item `attempt`, an item `created <n>` for each group of the layout's creation that is done,
-and an item `piece <table> <chunk> <attempt>` whose body is a `Piece` as JSON.
+and an item `piece <table> <chunk> <attempt>` whose body is a `Piece` as JSON. `debts.py` has the other rows.
 """
+
+from collections.abc import Sequence
 
 from headrace.connectors.contract import Tag
 from headrace.connectors.database.catalog import PROGRESS_TABLE
@@ -20,7 +22,7 @@ _VERSION = 1
 class Progress:
     def __init__(self, session: Session, namespace: str, tag: Tag) -> None:
         self._session, self._attempt = session, tag.attempt
-        self._lineage = session.literal(tag.lineage_id)
+        self._lineage_id, self._lineage = tag.lineage_id, session.literal(tag.lineage_id)
         self.table = session.path(namespace, PROGRESS_TABLE)
         self._ours = f"FROM {self.table} WHERE lineage = {self._lineage}"
 
@@ -68,7 +70,13 @@ class Progress:
         return not await self._session.fetch(f"SELECT 1 FROM {self.table} LIMIT 1")
 
     async def _add(self, item: str, body: str = "") -> None:
+        await self.insert([(self._lineage_id, item, body)])
+
+    async def insert(self, rows: Sequence[tuple[str, str, str]]) -> None:
+        """Each row is a lineage, an item and a body."""
+        values = (
+            f"({_VERSION}, {self._attempt}, {', '.join(map(self._session.literal, row))})" for row in rows
+        )
         await self._session.execute(
-            f"INSERT INTO {self.table} (lineage, item, version, attempt, body)"
-            f" VALUES ({self._lineage}, '{item}', {_VERSION}, {self._attempt}, {self._session.literal(body)})"
+            f"INSERT INTO {self.table} (version, attempt, lineage, item, body) VALUES {', '.join(values)}"
         )

@@ -53,17 +53,20 @@ def shortened(name: str, fits: Callable[[str], bool]) -> str:
 class Names:
     """Hands out names that are free in one scope."""
 
-    def __init__(self, session: Session, taken: Iterable[str] = ()) -> None:
-        self._session, self._taken = session, {name.lower() for name in taken}
+    def __init__(self, session: Session, taken: Iterable[str] = (), *, keep_case: bool = False) -> None:
+        """With `keep_case`, names that differ only in letter case are two."""
+        self._session = session
+        self._fold: Callable[[str], str] = str if keep_case else str.lower
+        self._taken = set(map(self._fold, taken))
 
     def claim(self, name: str, owner: str = "") -> str:
         """`name` if it is free, else with `owner` before it, else numbered as well."""
         free = shortened(name, self._session.name_fits)
         longer, number = f"{owner}_{name}" if owner else name, 1
-        while free.lower() in self._taken:
+        while self._fold(free) in self._taken:
             free = shortened(f"{longer}_{number}" if number > 1 else longer, self._session.name_fits)
             number += 1
-        self._taken.add(free.lower())
+        self._taken.add(self._fold(free))
         return free
 
 

@@ -1,14 +1,16 @@
 """A database as a target."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager, asynccontextmanager, suppress
 from typing import Generic, TypeVar
 
 from headrace.connectors.contract import Notify, Sink, Tag
 from headrace.connectors.database import policy
 from headrace.connectors.database.architect import Architect
 from headrace.connectors.database.catalog import PROGRESS_TABLE, Catalog, Path
+from headrace.connectors.database.debts import Debts
 from headrace.connectors.database.progress import COLUMNS, Progress
 from headrace.connectors.database.session import Fault, ServerRefused, Session, explained
 from headrace.connectors.database.sink import DatabaseSink, Loader, destinations
@@ -39,6 +41,7 @@ class DatabaseTarget(Generic[S]):
         self._catalog, self._architect = catalog(session), architect(session, plan)
         self._home = (session.has_namespaces and plan.namespace) or session.default_namespace
         self._progress = Progress(session, self._home, tag)
+        self._debts = Debts(session, self._progress)
         self._made_home = False
 
     async def fence(self, *, own: bool = False) -> None:
@@ -49,20 +52,25 @@ class DatabaseTarget(Generic[S]):
         sites = sites_of(survey, self._session, self._home)
         await policy.decide(sites, self._plan, self._session, self._catalog, structure_only=structure_only)
         layout = await self._architect.design(sites, self._home)
+        if await self._has_progress_table():
+            with self._keeping_progress():
+                layout = await self._debts.take_over(sites, layout)
         notes = (*self._architect.notes, *(note for site in sites for note in site.notes))
         return layout.but(database=self._session.identity, namespace=self._home, notes=notes)
 
-    async def open(self) -> None:
-        session = self._session
-        with explained(
+    def _keeping_progress(self) -> AbstractContextManager[None]:
+        return explained(
             f"The table {PROGRESS_TABLE}, which makes a load safe to resume, cannot be kept in {self._home}",
             remedy="Check that the target can be written to.",
-            if_denied=f"Let {session.user} create tables there.",
-        ):
+            if_denied=f"Let {self._session.user} create tables there, and read and write that one.",
+        )
+
+    async def open(self) -> None:
+        session = self._session
+        with self._keeping_progress():
             async with self._architect.exclusively():
-                if session.has_namespaces and self._home not in [
-                    n.name for n in await self._catalog.namespaces()
-                ]:
+                namespaces = [each.name for each in await self._catalog.namespaces()]
+                if session.has_namespaces and self._home not in namespaces:
                     await session.execute(f"CREATE SCHEMA {session.quote(self._home)}")
                     self._made_home = True
                 if not await self._has_progress_table():
@@ -73,14 +81,32 @@ class DatabaseTarget(Generic[S]):
     async def position(self) -> list[Piece]:
         return await self._progress.pieces() if await self._has_progress_table() else []
 
+    async def recount(self, layout: Layout, pieces: Sequence[Piece], notify: Notify) -> None:
+        committed: Counter[int] = Counter()
+        for piece in pieces:
+            committed[piece.mark.table] += piece.rows
+        began_empty = self._plan.write_mode in ("truncate_and_load", "fail_if_not_empty")
+        for number, table in enumerate(await self._tables(layout)):
+            placement, left = layout.placements[number], committed[number]
+            if not (began_empty or placement.created):
+                continue
+            found = await self._session.scalar(f"SELECT count(*) FROM {self._session.rows_of(table)}")
+            finding = f"The target table {table.name} has {found} rows, where this load left {left}."
+            if found < left:
+                remedy = "Reset the configuration and load afresh, with the writeMode truncate_and_load."
+                raise Refused(finding, remedy=remedy)
+            if found > left:
+                message = f"{finding} The others stay, and may repeat rows that are still to come."
+                await notify(Note(kind="warning", table=placement.label, subject="rows", message=message))
+
     async def _has_progress_table(self) -> bool:
         return Path(self._home, PROGRESS_TABLE) in await self._catalog.relations()
 
     async def create(self, layout: Layout) -> None:
         done = await self._progress.groups_created()
         try:
-            for number, group in list(enumerate(layout.creation))[done:]:
-                await self._create_group(number, group)
+            for number in range(done, len(layout.creation)):
+                await self._create_group(layout, number)
         except Refused:
             for sql in layout.undo:
                 with suppress(ServerRefused):
@@ -91,13 +117,15 @@ class DatabaseTarget(Generic[S]):
                     await self._session.execute(f"DROP SCHEMA {self._session.quote(self._home)}")
             raise
 
-    async def _create_group(self, number: int, group: tuple[str, ...]) -> None:
+    async def _create_group(self, layout: Layout, number: int) -> None:
         async with self._session.transaction():
             await self._progress.hold()
-            for sql in group:
+            for sql in layout.creation[number]:
                 problem = f"The target refused `{sql[:120]}{'…' * (len(sql) > 120)}`"
                 with explained(problem, remedy="Make that table yourself, or leave it or the column out."):
                     await self._session.execute(sql)
+            if number == len(layout.creation) - 1:
+                await self._debts.record(layout)
             await self._progress.record_group(number)
 
     async def _tables(self, layout: Layout) -> list[Table]:
@@ -170,6 +198,7 @@ class DatabaseTarget(Generic[S]):
         ):
             with explained(f"Completing {extract.label} failed", remedy="Correct that, and start again."):
                 await self._architect.settle(extract.label, extract.table, placement, now, notify)
+        await self._debts.cancel(layout)
 
     async def forget(self) -> None:
         # A user who may not drop the table leaves an empty one, which does no harm.
