@@ -6,26 +6,17 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from headrace.connectors.contract import Notify
-from headrace.connectors.database.architect import (
-    UNREADABLE_SEQUENCE,
-    Architect,
-    placement,
-    statement,
-    unless_denied,
-)
+from headrace.connectors.database.architect import Architect, placement, statement, unless_denied
 from headrace.connectors.database.browser import count_orphans
-from headrace.connectors.database.fitting import MOMENTS
 from headrace.connectors.database.sites import Names, Site
-from headrace.connectors.mysql.session import DIALECTS, MySQLSession
+from headrace.connectors.mysql import counters, grants, losses
+from headrace.connectors.mysql.columns import Columns, collations_of, fitted_comment, is_kin
+from headrace.connectors.mysql.session import MySQLSession
 from headrace.connectors.mysql.sizing import Sizing
-from headrace.connectors.mysql.types import ONLY_IN_ONE_DIALECT, base_name, spelling
 from headrace.errors import HeadraceError, Interrupted, Refused
 from headrace.messages.layout import Layout, Placement, Statement
 from headrace.messages.plan import TargetPlan
-from headrace.tables import Column, Index, Kind, Note, Table, Term
-
-_TEXTUAL = ("char", "varchar", "tinytext", "text", "mediumtext", "longtext", "enum", "set")
-_NEEDS_BRACKETS = ("longtext", "longblob", "json")  # Around a default.
+from headrace.tables import ForeignKey, Index, Note, Table, Term
 
 
 class MySQLArchitect(Architect):
@@ -34,17 +25,16 @@ class MySQLArchitect(Architect):
     def __init__(self, session: MySQLSession, plan: TargetPlan) -> None:
         super().__init__(session, plan)
         self._session = session
-        # Tells apart all that differs, as other engines do.
-        self._exact_collation = "utf8mb4_nopad_bin" if session.is_mariadb else "utf8mb4_0900_bin"
-
-    def is_kin(self, site: Site) -> bool:
-        return site.table.dialect in DIALECTS
 
     async def design(self, sites: Sequence[Site], home: str) -> Layout:
         sql, new = self._session, [site for site in sites if site.create]
-        self._collations = {row[0] for row in await sql.fetch("SHOW COLLATION")}
         links = [(site, key, parent) for site, _, key, parent in self.links(sites)]
-        self._sizing = Sizing(sql, (site for site in new if not self.is_kin(site)), links)
+        page_bytes = await sql.scalar("SELECT @@innodb_page_size")
+        self._sizing = Sizing(sql, (site for site in new if not is_kin(site)), links, page_bytes)
+        sequences = counters.SequenceCopies(sql)
+        await sequences.plan([site for site in sites if self.is_native(site)], home)
+        self.notes += sequences.notes
+        self._columns = Columns(self, sql, self._sizing, await collations_of(sql), sequences)
         # The names of foreign keys and checks are unique within a database.
         replaced = {site.path.name for site in new}
         taken = await sql.fetch(
@@ -52,7 +42,8 @@ class MySQLArchitect(Architect):
             " WHERE CONSTRAINT_SCHEMA = DATABASE() AND CONSTRAINT_TYPE IN ('FOREIGN KEY', 'CHECK')"
         )
         self._constraints = Names(sql, (name for name, table in taken if table not in replaced))
-        self.note_definitions(new)
+        self.note_definitions([site for site in new if not self.is_native(site)])
+        self._index_names = {site: Names(sql, ["PRIMARY"]) for site in new}
         self._completions: dict[Site, list[Statement]] = {site: [] for site in sites}
         bodies = {site: self._table(site) for site in new}
 
@@ -76,27 +67,34 @@ class MySQLArchitect(Architect):
             f"CREATE TABLE IF NOT EXISTS {sql.path(*s.path)} {bodies[s][0]}" for s in new if s.existing
         ]
 
-        foreign_keys = []
-        for site, key, parent in links:
-            name = sql.quote(self._constraints.claim(key.name, site.path.name))
-            options = (
-                key.native_options
-                if self.is_kin(site)
-                else f"ON UPDATE {key.on_update} ON DELETE {key.on_delete}"
-            )
-            reference = self.reference(site, key, parent)
-            add = f"ALTER TABLE {sql.path(*site.path)} ADD CONSTRAINT {name} {reference} {options}"
-            foreign_keys.append(statement(site, f"foreign key {key.name}", add))
+        foreign_keys = [self._foreign_key(*link) for link in links]
+        for site in new:
+            if site.existing:
+                alter = bool(self._completions[site]) or any(site is child for child, _, _ in links)
+                await grants.require_replaceable(sql, site, scratch, alter=alter)
+        undo = [f"DROP TABLE IF EXISTS {sql.path(*site.path)}" for site in new if not site.existing]
         return Layout(
             placements=tuple(placement(site, self._completions[site]) for site in sites),
-            creation=((*rehearsal, *fresh, *destruction),),
-            undo=tuple(f"DROP TABLE IF EXISTS {sql.path(*site.path)}" for site in new if not site.existing),
-            links=tuple(foreign_keys),
+            creation=((*sequences.creation, *rehearsal, *fresh, *destruction),),
+            undo=(*undo, *sequences.undo),
+            links=(*foreign_keys, *sequences.completion),
+        )
+
+    def _foreign_key(self, site: Site, key: ForeignKey, parent: Site) -> Statement:
+        sql, kin = self._session, is_kin(site)
+        name = self._constraints.claim(key.name, site.path.name)
+        # The server may build an index of the key's name. Among kin, the source has shown that it can.
+        while not (kin and name == key.name) and self._index_names[site].claim(name) != name:
+            name = self._constraints.claim(key.name, site.path.name)
+        options = key.native_options if kin else losses.foreign_key_options(site, key)
+        constraint = f"CONSTRAINT {sql.quote(name)} {self.reference(site, key, parent)} {options}"
+        return statement(
+            site, f"foreign key {key.name}", f"ALTER TABLE {sql.path(*site.path)} ADD {constraint}"
         )
 
     def _table(self, site: Site) -> tuple[str, str]:
         """What follows the table's name, with and without its checks, whose names can exist only once."""
-        sql, table, kin = self._session, site.table, self.is_kin(site)
+        sql, table, kin = self._session, site.table, is_kin(site)
         self.note_the_rest(site)
         lowered = [name.lower() for name in site.columns.values()]
         if alike := [name for name in site.columns.values() if lowered.count(name.lower()) > 1]:
@@ -104,10 +102,13 @@ class MySQLArchitect(Architect):
                 f"The columns {' and '.join(alike[:2])} of {site.extract.label} have the same name in MySQL.",
                 remedy="Select only one of them, or rename one in a query.",
             )
-        counter = self._counter(site)
-        items = [self._column(site, column, counts=column is counter) for column in table.columns]
+        counter = counters.auto_increment(site, kin=kin, native=self.is_native(site))
+        items = [
+            self._columns.definition(site, column, self._completions[site], counts=column is counter)
+            for column in table.columns
+        ]
         alter = f"ALTER TABLE {sql.path(*site.path)}"
-        names = Names(sql, ["PRIMARY"])
+        names = self._index_names[site]
         indexes = {index: self._index(site, index, names) for index in self.indexes(site, table)}
         if table.primary_key:  # InnoDB stores the rows in it.
             items.append(self._index(site, table.primary_key, names) or "")
@@ -135,9 +136,9 @@ class MySQLArchitect(Architect):
                     statement(site, f"check {check.name}", f"{alter} ADD {item}{unenforced}")
                 )
 
-        options = ["ENGINE=InnoDB", f"COLLATE={self._collation(table.collation if kin else '')}"]
+        options = ["ENGINE=InnoDB", f"COLLATE={self._columns.collation(table.collation if kin else '')}"]
         if table.comment:
-            options.append(f"COMMENT={sql.literal(self._comment(site, 'comment', table.comment, 2048))}")
+            options.append(f"COMMENT={sql.literal(fitted_comment(site, 'comment', table.comment, 2048))}")
         if self.is_native(site) and table.transactional:
             options.append(table.native_options)
         elif kin and not table.transactional and not table.is_view:
@@ -149,101 +150,20 @@ class MySQLArchitect(Architect):
             f"({', '.join(items)}) {' '.join(options)}",
         )
 
-    def _counter(self, site: Site) -> Column | None:
-        """The one column that can be AUTO_INCREMENT."""
-        numbered = sorted(
-            (c for c in site.table.columns if c.sequence), key=lambda c: c.name not in site.table.key
-        )
-        fitting = (
-            c
-            for c in numbered
-            if c.sequence and c.sequence.increment == 1 and c.type.kind is Kind.INTEGER and not c.nullable
-        )
-        counter = next(iter(numbered) if self.is_kin(site) else fitting, None)
-        for column in numbered:
-            if column is not counter:
-                why = "a table has one AUTO_INCREMENT, on a NOT NULL integer, in steps of 1"
-                site.leave_out(f"sequence of column {column.name}", why)
-        return counter
-
-    def _collation(self, wanted: str) -> str:
-        return wanted if wanted in self._collations else self._exact_collation
-
-    def _type(self, site: Site, column: Column) -> str:
-        if not self.is_kin(site):
-            return self._sizing.types[site, column.name]
-        foreign = not self.is_native(site) and base_name(column.native_type) in ONLY_IN_ONE_DIALECT
-        if foreign and column.type.kind is Kind.OTHER:
-            return "varchar(45)"  # An address.
-        return spelling(column.type, self._session) if foreign else column.native_type
-
-    def _column(self, site: Site, column: Column, *, counts: bool) -> str:
-        sql, kin, native_type = self._session, self.is_kin(site), self._type(site, column)
-        name, subject = sql.quote(site.columns[column.name]), f"column {column.name}"
-        words = [name, native_type]
-        if base_name(native_type) in _TEXTUAL:
-            # PostgreSQL's char(n) ignores trailing spaces, as utf8mb4_bin does.
-            wanted = column.collation if kin else "utf8mb4_bin" if column.type.fixed else ""
-            words.append(f"COLLATE {self._collation(wanted)}")
-            if kin and wanted and wanted not in self._collations:
-                site.change(
-                    subject, f"gets the collation {self._exact_collation}, as the target has no {wanted}"
-                )
-        if formula := self.formula(site, column):
-            words.append(f"GENERATED ALWAYS AS ({formula}) {'STORED' if column.stored else 'VIRTUAL'}")
-        nullability = len(words)
-        if not (formula and sql.is_mariadb):
-            words.append("NULL" if column.nullable else "NOT NULL")
-        if counts:
-            words.append("AUTO_INCREMENT")
-        elif not formula and (default := self.expression(site, f"default of {subject}", column.default)):
-            bracketed = base_name(native_type) in _NEEDS_BRACKETS and not self.is_native(site)
-            words.append(f"DEFAULT ({default})" if bracketed else f"DEFAULT {default}")
-        if update := self.expression(site, f"ON UPDATE of {subject}", column.on_update):
-            words.append(f"ON UPDATE {update}")
-        if self.is_native(site):
-            words.append(column.native_options)
-        elif kin and column.native_options:
-            site.leave_out(f"option {column.native_options} of {subject}", "the target has no such option")
-        if column.comment:
-            words.append(
-                f"COMMENT {sql.literal(self._comment(site, f'comment on {subject}', column.comment, 1024))}"
-            )
-        if not formula and self._may_be_nulled(site, column):
-            # This session would turn a NULL into a zero, where a strict one refuses.
-            tighten = f"ALTER TABLE {sql.path(*site.path)} MODIFY {' '.join(words)}"
-            unless = f"SELECT 1 FROM {sql.path(*site.path)} WHERE {name} IS NULL LIMIT 1"
-            self._completions[site].append(
-                statement(site, f"NOT NULL of {subject}", tighten).but(unless=unless)
-            )
-            words[nullability] = "NULL"
-        return " ".join(words)
-
-    def _may_be_nulled(self, site: Site, column: Column) -> bool:
-        """Whether NOT NULL must wait for the rows. Adding it rebuilds the table, so this is rare."""
-        if column.nullable or column.name in site.table.key or self.is_kin(site):
-            return False
-        risky = column.type.kind in (Kind.DECIMAL, Kind.FLOAT, Kind.JSON, Kind.ARRAY, *MOMENTS)
-        return risky and self.plan.on_bad_value == "null"
-
-    def _comment(self, site: Site, subject: str, text: str, most: int) -> str:
-        if len(text) > most or any(ord(letter) > 0xFFFF for letter in text):
-            site.change(subject, f"keeps what MySQL can: {most} characters of the basic plane")
-        return text[:most]
-
     def indexes(self, site: Site, table: Table) -> Iterator[Index]:
-        if self.is_kin(site):  # The target will refuse those that only the other dialect has.
+        if is_kin(site):  # The target will refuse those that only the other dialect has.
             return iter(table.indexes if self.plan.structure.indexes else ())
         return super().indexes(site, table)
 
     def _index(self, site: Site, index: Index, names: Names) -> str | None:
         sql, is_key = self._session, index is site.table.primary_key
-        if self.is_kin(site):
+        if is_kin(site):
             names.claim(index.name)
             return index.native
-        if any(self._type(site, site.table.column(name)) == "json" for name in index.columns):
+        if any(self._columns.type_of(site, site.table.column(name)) == "json" for name in index.columns):
             site.leave_out(f"index {index.name}", "MySQL cannot index a JSON column")
             return None
+        losses.note_index(site, index)
         prefixes = self._sizing.prefixes(site, index)
         if index.unique and any(prefixes):
             site.change(
@@ -259,7 +179,7 @@ class MySQLArchitect(Architect):
         return f"{'UNIQUE ' * index.unique}KEY {sql.quote(names.claim(index.name))} ({parts}){comment}"
 
     def keeps_partitions(self, site: Site) -> bool:
-        return self.is_kin(site)
+        return is_kin(site)
 
     def spell(self, site: Site, term: Term, args: list[str]) -> str | None:
         match term.op:
@@ -293,13 +213,7 @@ class MySQLArchitect(Architect):
     ) -> None:
         sql = self._session
         for column, name in zip(source.columns, placement.columns, strict=True):
-            ours, theirs = column.sequence, now.column(name).sequence
-            subject = f"sequence value of column {column.name}"
-            if ours and theirs and ours.next_value is None:
-                await notify(Note.left_out(label, subject, UNREADABLE_SEQUENCE))
-            elif ours and theirs and (ours.next_value or 0) > (theirs.next_value or 0):
-                async with unless_denied(label, subject, notify):
-                    await sql.execute(f"ALTER TABLE {sql.rows_of(now)} AUTO_INCREMENT = {ours.next_value}")
+            await counters.move_on(sql, label, column, now.column(name), now, notify)
         # The server has checked none of these.
         for key in now.foreign_keys:
             async with unless_denied(label, f"check of foreign key {key.name}", notify):

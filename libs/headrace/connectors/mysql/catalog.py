@@ -7,10 +7,10 @@ from typing import Any
 from headrace.connectors.contract import Namespace
 from headrace.connectors.database.catalog import Catalog, Path, RelationKind
 from headrace.connectors.database.session import explained
-from headrace.connectors.mysql import show_create, structure, wire
+from headrace.connectors.mysql import astral, sequences, show_create, structure, wire
 from headrace.connectors.mysql.session import MySQLSession
 from headrace.connectors.mysql.types import of_field
-from headrace.tables import Column, Definition, Kind, Note, Table, View
+from headrace.tables import Definition, Note, Table, View
 
 _SYSTEM = ("information_schema", "mysql", "performance_schema", "sys")
 
@@ -94,26 +94,12 @@ class MySQLCatalog(Catalog):
             if_denied=f"Run GRANT SELECT ON {name} TO {self._session.user}.",
         ):
             [(_, statement)] = await self._session.fetch(f"SHOW CREATE TABLE {name}", as_bytes=True)
-            table = structure.completed(table, show_create.parse(statement))
-            return table.but(columns=tuple([await self._with_true_labels(table, c) for c in table.columns]))
-
-    async def _with_true_labels(self, table: Table, column: Column) -> Column:
-        """The catalog shows a character beyond the basic plane as `?`. The rows know better."""
-        labels, sql = list(column.type.labels), self._session
-        if column.charset != "utf8mb4" or not any("?" in label for label in labels):
-            return column
-        name = sql.quote(column.name)
-        for number, text in await sql.fetch(
-            f"SELECT DISTINCT CAST({name} AS UNSIGNED), {name} FROM {sql.rows_of(table)}"
-        ):
-            if number and column.type.kind is Kind.ENUM:
-                labels[number - 1] = text
-            elif number:
-                places = (place for place in range(len(labels)) if number >> place & 1)
-                for place, label in zip(places, text.split(","), strict=False):
-                    labels[place] = label
-        native = f"{column.base_type}({','.join(map(sql.literal, labels))})"
-        return column.but(type=column.type.but(labels=tuple(labels)), native_type=native)
+            create = show_create.parse(statement)
+            await astral.restore_statement(self._session, table, create)
+            table = structure.completed(table, create)
+            columns = [await astral.with_true_labels(self._session, table, c) for c in table.columns]
+            columns = [await sequences.with_sequence(self._session, c, self._database) for c in columns]
+            return table.but(columns=tuple(columns))
 
     async def view(self, path: Path) -> View:
         table = (await self.tables([path]))[path]
@@ -133,15 +119,34 @@ class MySQLCatalog(Catalog):
         return Table(dialect=self._session.dialect, namespace="", name=name, columns=columns)
 
     async def definitions(self, tables: Sequence[Table], *, whole: str | None) -> list[Definition]:
-        return []
+        defaults = [column.default.text for table in tables for column in table.columns if column.default]
+        used = {path for text in defaults for path in sequences.called_in(text, self._database)}
+        return [
+            Definition(
+                kind="sequence",
+                **path._asdict(),
+                native=state.options,
+                next_value=state.next_value,
+                used=path in used,
+            )
+            for path in sorted(used.union(await self._sequences() if whole else ()))
+            if (state := await sequences.read(self._session, path))
+        ]
+
+    async def _sequences(self) -> list[Path]:
+        rows = await self._listed("TABLES", "TABLE_NAME", "AND TABLE_TYPE = 'SEQUENCE'")
+        return [Path(self._database, name) for (name,) in rows]
 
     async def leftovers(self, namespace: str) -> list[Note]:
         things = [
             *await self._listed("ROUTINES", "LOWER(ROUTINE_TYPE), ROUTINE_NAME", schema="ROUTINE_SCHEMA"),
             *await self._listed("EVENTS", "'event', EVENT_NAME", schema="EVENT_SCHEMA"),
-            *await self._listed("TABLES", "'sequence', TABLE_NAME", "AND TABLE_TYPE = 'SEQUENCE'"),
         ]
-        return [Note.left_out("", f"{kind} {name}", "its like is not copied") for kind, name in things]
+        unread = [path for path in await self._sequences() if not await sequences.read(self._session, path)]
+        return [
+            *(Note.left_out("", f"{kind} {name}", "its like is not copied") for kind, name in things),
+            *(Note.left_out("", f"sequence {p.name}", "the source's user may not read it") for p in unread),
+        ]
 
     async def children(self, parents: Collection[Path]) -> list[tuple[Path, Path]]:
         facts = "DISTINCT TABLE_SCHEMA, CAST(TABLE_NAME AS BINARY), CAST(REFERENCED_TABLE_NAME AS BINARY)"

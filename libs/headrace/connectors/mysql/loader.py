@@ -1,10 +1,8 @@
 """Writes rows through LOAD DATA LOCAL, or through INSERT where that is off or rows may exist already."""
 
-import json
 import re
 from bisect import bisect_right
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from decimal import Decimal
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from functools import partial
 from itertools import accumulate
 
@@ -15,7 +13,7 @@ from headrace.connectors.contract import Notify
 from headrace.connectors.database.fitting import MOMENTS, BadValues, between, unknown_labels
 from headrace.connectors.database.session import Fault, ServerRefused
 from headrace.connectors.database.sink import Destination, Loader
-from headrace.connectors.mysql import conversions, wire
+from headrace.connectors.mysql import conversions, json_numbers, wire
 from headrace.connectors.mysql.session import MySQLSession
 from headrace.formats.arrow import Values
 from headrace.formats.text import Style, as_text, joined
@@ -35,8 +33,6 @@ _TUPLES = Style(
 _FIRST_DAY, _DAY_AFTER_LAST = -719_162, 2_932_897  # 0001-01-01 and 10000-01-01.
 _OUTSIDE_THE_YEARS = "is outside the years 1 to 9999"
 _DAY = 86_400_000_000
-# MySQL keeps a JSON number that is no 64-bit integer as a double, and parses long ones loosely.
-_LONG_NUMBER = r"[\d.]{16}|\d[eE][+-]?\d"
 _TRUNCATED, _TWO_ROWS = 1265, 1242
 
 
@@ -62,10 +58,8 @@ class MySQLLoader(Loader):
             # MySQL would take a number for a position, and another letter case for the label.
             labels = (*target.type.labels, *[""] * _keeps_invalid_entries(source, target))
             yield BadValues(unknown_labels(values, labels), f"is no label of {named}")
-        elif theirs is Kind.JSON and ours is Kind.JSON and not target.type.verbatim:
-            yield BadValues(
-                await self._altered_documents(values), "has a number that MySQL's JSON would round"
-            )
+        elif _is_parsed(source, target):
+            yield BadValues(json_numbers.unholdable(values), "has a number that MySQL's JSON would round")
         if target.base_type == "year":
             yield BadValues(
                 pc.match_substring_regex(as_text(values), r"^[1-9]\d?$"), "would be given a century"
@@ -75,22 +69,6 @@ class MySQLLoader(Loader):
         if not self._streams(to) and values.nbytes > (most := self._session.most_packet_bytes - 1024) // 2:
             remedy = "is larger than the target's max_allowed_packet; raise that, or set local_infile=ON"
             yield BadValues(pc.greater(pc.binary_length(_TUPLES.rows([values])), most), remedy)
-
-    async def _altered_documents(self, values: Values) -> Values:
-        """Ask the server about the few documents that it might change."""
-        suspects = pc.indices_nonzero(pc.match_substring_regex(values, _LONG_NUMBER)).to_pylist()
-        numbers = {row: _long_numbers(values[row].as_py()) for row in suspects}
-        distinct, altered = list(set().union(*numbers.values())), set()
-        for start in range(0, len(distinct), 10_000):
-            some = distinct[start : start + 10_000]
-            held = [number for number in some if abs(Decimal(number).adjusted()) < 308]
-            answer = await self._session.scalar(f"SELECT CAST('[{','.join(held)}]' AS JSON)")
-            back = json.loads(answer, parse_float=Decimal)
-            altered |= set(some) - {
-                number for number, kept in zip(held, back, strict=True) if Decimal(number) == kept
-            }
-        rows = pa.array([row for row, found in numbers.items() if found & altered], pa.int64())
-        return pc.is_in(pa.arange(0, len(values)), rows)
 
     def _streams(self, to: Destination) -> bool:
         return bool(self._session.has_local_infile) and not to.upsert_key
@@ -102,23 +80,41 @@ class MySQLLoader(Loader):
                 "The target has local_infile off. To load faster, run SET GLOBAL local_infile = ON there."
             )
             await self._notify(Note(kind="hint", subject="local_infile", message=message))
-        columns = [_converted(*each) for each in zip(rows.columns, to.sources, to.targets, strict=True)]
+        repairs = {
+            index: found
+            for index, pair in enumerate(zip(to.sources, to.targets, strict=True))
+            if _is_parsed(*pair) and (found := await json_numbers.repairs(self._session, rows.column(index)))
+        }
+        if repairs:
+            numbers = sorted(set().union(*repairs.values()))
+            repaired = rows.take(numbers)
+            await self._insert_tuples(
+                to, repaired, _repaired_tuples(_columns(to, repaired), numbers, repairs)
+            )
+            rows = rows.filter(pc.invert(pc.is_in(pa.arange(0, rows.num_rows), pa.array(numbers))))
+            if not rows.num_rows:
+                return
+        columns = _columns(to, rows)
         if self._streams(to):
             sql = self._load_data(to)
             outcome = await self._session.call(
                 lambda driver: wire.load_data(driver, sql, joined(_LINES.rows(columns)))
             )
             await self._require_clean(to, rows, outcome)
-            return
+        else:
+            await self._insert_tuples(to, rows, _TUPLES.rows(columns))
+
+    async def _insert_tuples(self, to: Destination, rows: pa.RecordBatch, tuples: Values) -> None:
         head, tail = (part.encode() for part in self._insert(to))
-        tuples = _TUPLES.rows(columns)
         for part in _parts(tuples, self._session.most_packet_bytes - len(head) - len(tail) - 16):
             statement = b"".join((head, joined(tuples[part])[:-1], tail))
             try:
                 outcome = await self._session.call(partial(wire.run, sql=statement))
             except ServerRefused as refusal:
                 if to.upsert_key and refusal.code == _TWO_ROWS:
-                    raise ServerRefused("another row has the same unique value", Fault.CONFLICT) from refusal
+                    alike = ", or a key that the target's collation takes for the same" * bool(_collated(to))
+                    message = f"another row has the same unique value{alike}"
+                    raise ServerRefused(message, Fault.CONFLICT) from refusal
                 raise
             await self._require_clean(to, rows[part], outcome)
 
@@ -153,9 +149,10 @@ class MySQLLoader(Loader):
             n: f"VALUES({sql.quote(n)})" if sql.is_mariadb else f"headrace_new.{sql.quote(n)}" for n in names
         }
         # The clause also fires for other unique keys. A subquery with two rows then raises an error.
-        first, same_row = (
-            to.upsert_key[0],
-            " AND ".join(f"{old[name]} = {new[name]}" for name in to.upsert_key),
+        first, exact = to.upsert_key[0], _collated(to)
+        same_row = " AND ".join(
+            f"CAST({old[n]} AS BINARY) = CAST({new[n]} AS BINARY)" if n in exact else f"{old[n]} = {new[n]}"
+            for n in to.upsert_key
         )
         changes = [
             f"{old[first]} = IF({same_row}, {new[first]}, (SELECT 1 UNION ALL SELECT {old[first]} IS NULL))"
@@ -200,6 +197,21 @@ class MySQLLoader(Loader):
         return None
 
 
+def _collated(to: Destination) -> set[str]:
+    """The key's columns in which the target may take two of the source's values for one."""
+    return {
+        target.name
+        for source, target in zip(to.sources, to.targets, strict=True)
+        if target.name in to.upsert_key
+        and target.collation not in ("", source.collation)
+        and source.type.kind is not Kind.UUID  # It is the same in either letter case.
+    }
+
+
+def _is_parsed(source: Column, target: Column) -> bool:
+    return source.type.kind is target.type.kind is Kind.JSON and not target.type.verbatim
+
+
 def _keeps_invalid_entries(source: Column, target: Column) -> bool:
     """Whether '' is the invalid entry on both sides. Each one that is written costs a warning."""
     return source.type.kind is target.type.kind is Kind.ENUM and "" not in (
@@ -215,18 +227,26 @@ def _not_finite(values: Values) -> Values:
     return pc.equal(values.view(raw), pa.scalar(bytes(width - 1) + b"\x80", raw))
 
 
-def _outside_strings(document: str) -> str:
-    return re.sub(r'"[^"\\]*(?:\\.[^"\\]*)*"', "", document)
-
-
 def _depth(document: str) -> int:
-    brackets = re.findall(r"[][{}]", _outside_strings(document))
+    brackets = re.findall(r"[][{}]", re.sub(json_numbers.STRING, "", document))
     return max(accumulate(1 if bracket in "[{" else -1 for bracket in brackets), default=0)
 
 
-def _long_numbers(document: str) -> set[str]:
-    outside_strings = _outside_strings(document)
-    return {text for text in re.findall(r"-?\d[\d.eE+-]*", outside_strings) if re.search(_LONG_NUMBER, text)}
+def _columns(to: Destination, rows: pa.RecordBatch) -> list[Values]:
+    return [_converted(*each) for each in zip(rows.columns, to.sources, to.targets, strict=True)]
+
+
+def _repaired_tuples(
+    columns: list[Values], numbers: list[int], repairs: Mapping[int, Mapping[int, str]]
+) -> Values:
+    """`repairs` has SQL to stand for some values, by column and by the row's number in its batch."""
+    cells = []
+    for index, values in enumerate(columns):
+        plain, sql = _TUPLES.rows([values]).view(pa.binary()).to_pylist(), repairs.get(index, {})
+        cells.append(
+            [sql[n].encode() if n in sql else one[1:-2] for n, one in zip(numbers, plain, strict=True)]
+        )
+    return pa.array([b"(%b)," % b",".join(row) for row in zip(*cells, strict=True)], pa.binary())
 
 
 def _converted(values: Values, source: Column, target: Column) -> Values:

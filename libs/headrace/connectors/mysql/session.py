@@ -48,6 +48,13 @@ _FAULTS = {
     **dict.fromkeys((1062, 1451, 1452, 1586), Fault.CONFLICT),
     **dict.fromkeys((1118, 1526, 3140, 3157, 3643, 3819, 4025, 1048, 1263, 1416, 3151, 3037), Fault.VALUE),
 }
+# Preparing DDL checks no grants. These are checked for theirs, and then fail without changing anything.
+_GRANT_PROBES = {
+    "SELECT": "SELECT 1 FROM {} WHERE FALSE",
+    "CREATE": "CREATE TABLE {} (twice int, twice int)",
+    "ALTER": "ALTER TABLE {} DROP INDEX _headrace_none",
+    "DROP": "ALTER TABLE {} TRUNCATE PARTITION _headrace_none",
+}
 
 
 class MySQLSession(Session):
@@ -71,6 +78,8 @@ class MySQLSession(Session):
             # Tables load in any order; their foreign keys are checked afterwards.
             await self.execute("SET SESSION foreign_key_checks = 0, unique_checks = 1")
             await self.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+            if self.is_mariadb:  # Or it refuses a table of MySQL's whose widest row would not fit a page.
+                await self.execute("SET SESSION innodb_strict_mode = 0")
         server = "CONCAT_WS(':', @@hostname, @@port, @@datadir)" if self.is_mariadb else "@@server_uuid"
         [
             (server, database, user, self._folds, self.most_packet_bytes, self.has_local_infile)
@@ -143,6 +152,15 @@ class MySQLSession(Session):
         probes += [f"UPDATE {name} SET {columns[0]} = ?"] * update
         for probe in probes:
             await self.call(lambda driver, sql=probe: wire.describe(driver, sql))  # type: ignore[misc]
+        if empty:
+            await self.require_grant("DROP", name)
+
+    async def require_grant(self, privilege: str, table: str) -> None:
+        try:
+            await self.execute(_GRANT_PROBES[privilege].format(table))
+        except ServerRefused as refusal:
+            if refusal.fault is Fault.DENIED:
+                raise
 
     def quote(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -24,14 +24,20 @@ _TABLES_PER_TOUCH = 50
 
 
 class MySQLSnapshot(DatabaseSnapshot[MySQLSession]):
-    def __init__(self, readers: Sequence[MySQLSession], guard: MySQLSession, tables: list[str]) -> None:
+    def __init__(
+        self, readers: Sequence[MySQLSession], guard: MySQLSession, tables: list[str], queries: list[str]
+    ) -> None:
         super().__init__(readers)
-        self._guard, self._tables = guard, tables
+        self._guard, self._tables, self._queries = guard, tables, queries
 
     async def _is_in_the_way(self) -> bool:
         # Without the PROCESS grant we cannot see who waits, but we queue behind them as the application does.
         try:
             await _touch(self._guard, self._tables)
+            for query in self._queries:
+                # Preparing takes the locks of all that it reads. If it no longer can, its reader says why.
+                with suppress(ServerRefused):
+                    await self._guard.call(partial(wire.describe, sql=query))
         except Contended:
             return True
         return False
@@ -120,7 +126,8 @@ async def open_snapshot(
         guard, *readers = await asyncio.gather(*(session() for _ in range(lanes + 1)))
         await guard.execute("SET SESSION lock_wait_timeout = 1")
         tables = sorted({guard.rows_of(extract.table) for extract in extracts if not extract.query})
-        lockable = all(not extract.query for extract in extracts)  # We do not know what a query reads.
+        queries = [extract.query for extract in extracts if extract.query]
+        lockable = not queries  # We do not know what a query reads.
         if len(readers) == 1:
             await _begin(readers)
         elif not (
@@ -145,5 +152,5 @@ async def open_snapshot(
             "The source's tables cannot be read", remedy="Reset the configuration to load afresh."
         ):
             await asyncio.gather(*(_touch(reader, tables) for reader in readers))
-        async with MySQLSnapshot(readers, guard, tables).watched() as snapshot:
+        async with MySQLSnapshot(readers, guard, tables, queries).watched() as snapshot:
             yield snapshot

@@ -6,7 +6,7 @@ from typing import Any
 
 from headrace.connectors.database import portable
 from headrace.connectors.database.fitting import MOMENTS
-from headrace.connectors.mysql import show_create
+from headrace.connectors.mysql import sequences, show_create
 from headrace.connectors.mysql.show_create import CreateTable, inside, names, take
 from headrace.connectors.mysql.types import base_name, neutral
 from headrace.tables import (
@@ -138,12 +138,11 @@ def _default(text: str, of: Type) -> Expression:
         term = portable.default_of(Term(op="text", value=show_create.string(text)), of)
     else:
         term = portable.default_of(portable.parse(text, "mysql", {}), of)
-    uses_sequence = text.startswith(("nextval(", "(nextval("))
     return Expression(
         text=text,
         portable=term,
-        columns=() if uses_sequence else names(text),
-        self_contained=not uses_sequence,
+        columns=names(sequences.renamed(text, "", lambda _: "")),
+        self_contained=not sequences.called_in(text, ""),
     )
 
 
