@@ -71,7 +71,7 @@ async def scene(new_database, tmp_path, request):
     database = new_database("postgres")
     with running(NatsServer) as server, ExitStack() as cleanup:
         settings = Settings(database_url=database.url, nats_url=server.url, encryption_key="key")
-        store = Store(settings)
+        store = Store(settings, ping=True)
         await migrate(store)
         env = isolated_environment() | {
             "HEADRACE_DATABASE_URL": database.url,
