@@ -46,8 +46,7 @@ class Gated:
         return [self.target.value(f"SELECT count(*) FROM {table}") for table in ("free", "gated")]
 
     def has_progress(self):
-        # What the tables are still owed stays for whichever load comes next.
-        return self.target.value("SELECT count(*) > 0 FROM _headrace_progress WHERE lineage <> 'owed'")
+        return self.target.value("SELECT to_regclass('_headrace_progress') IS NOT NULL")
 
 
 @pytest.fixture
