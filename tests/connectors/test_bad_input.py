@@ -65,7 +65,8 @@ def test_rows_that_a_policy_would_hide_stop_the_load(loads, new_database):
     source, target = new_database("postgres"), new_database("postgres")
     numbered(source, "t", 2)
     source.execute(
-        "ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; CREATE POLICY one ON t USING (id = 1)"
+        "ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;"
+        "CREATE POLICY one ON t USING (id = 1)"
     )
     assert "row-level security" in loads.run(source, target).failure()
 

@@ -34,12 +34,15 @@ class PostgresArchitect(Architect):
         super().__init__(session, plan)
         self._session = session
         self._collations: set[str] = set()
+        self._constraints: dict[Path, Names] = {}
 
     async def design(self, sites: Sequence[Site], home: str) -> Layout:
         sql, self._home = self._session, home
-        new = [site for site in sites if site.create]
+        new = _row_types_first([site for site in sites if site.create])
         self._needs = needs = Needs(sql, home, replace=self.plan.schema_policy == "drop_and_recreate")
         await needs.plan(new, [self._path(site, table) for site in new for table in self.family(site)])
+        await needs.plan_sequences(sites)
+        self.notes += needs.notes
         self.note_definitions([site for site in new if not self.is_native(site)])
         for collation in {
             column.collation for site in new for column in site.table.columns if self.is_native(site)
@@ -55,20 +58,15 @@ class PostgresArchitect(Architect):
             first.append(f"DROP TABLE {', '.join(replaced)}")
         if emptied := [sql.rows_of(site.existing) for site in sites if site.empty and site.existing]:
             first.append(f"TRUNCATE {', '.join(emptied)}")
-        groups = [[*first, *needs.drops, *needs.creation]]
-        for number, statements in enumerate(tables):
-            if number and number % _TABLES_PER_TRANSACTION == 0:
-                groups.append([])
-            groups[-1] += statements
+        groups = _in_transactions([*first, *needs.drops, *needs.creation], tables)
 
+        placements = tuple(
+            placement(site, list(self._completion(site)) if site.create else (), waves.of.get(site.path, 0))
+            for site in sites
+        )
         links = [*self._foreign_keys(sites), *waves.links, *needs.completion]
         return Layout(
-            placements=tuple(
-                placement(
-                    site, list(self._completion(site)) if site.create else (), waves.of.get(site.path, 0)
-                )
-                for site in sites
-            ),
+            placements=placements,
             creation=tuple(map(tuple, groups)),
             undo=tuple(f"DROP TABLE {sql.path(*site.path)}" for site in new if not site.existing)
             * (len(groups) > 1),
@@ -93,7 +91,7 @@ class PostgresArchitect(Architect):
         columns = ", ".join(self._column(site, column, before, after) for column in table.columns)
         yield from (self._needs.search_path(site.source), *before)
         yield f"CREATE TABLE {name} ({columns}) {self._options(site, table)}"
-        yield from after
+        yield from (*after, *self._needs.ownership(site))
         for parent in self.family(site) if self.is_native(site) else ():
             for part in parent.partitions:
                 yield (
@@ -113,7 +111,7 @@ class PostgresArchitect(Architect):
         sql, native = self._session, self.is_native(site)
         name = sql.quote(site.columns[column.name])
         if native:
-            words = [name, column.native_type]
+            words = [name, self._needs.native_type(site.source, column)]
         else:
             words = [
                 name,
@@ -169,13 +167,41 @@ class PostgresArchitect(Architect):
             for index in self.indexes(site, table):
                 if usable := index if self.is_native(site) else _without_prefixes(site, index):
                     yield statement(site, f"index {index.name}", start + self._index(site, table, usable))
-            names = Names(sql)
+            alter = f"{start}ALTER TABLE {self._name(site, table)}"
             for check, condition in self.checks(site, table):
-                add = f"ADD CONSTRAINT {sql.quote(names.claim(check.name))} CHECK ({condition})"
+                subject = f"check {check.name}"
+                if not check.validated and not self.is_native(site):
+                    # NOT VALID would refuse new rows that the source takes.
+                    site.leave_out(subject, "the source does not enforce it")
+                    continue
+                name = self._constraint_name(site, table, "check", check.name)
+                add = f"{alter} ADD CONSTRAINT {sql.quote(name)} CHECK ({condition})"
                 add += "" if check.validated else " NOT VALID"
-                yield statement(
-                    site, f"check {check.name}", f"{start}ALTER TABLE {self._name(site, table)} {add}"
-                )
+                if check.comment:
+                    add += f"; {self._constraint_comment(site, table, name, check.comment)}"
+                yield statement(site, subject, add)
+            for each in table.alterations if self.is_native(site) else ():
+                if each.column is None or each.column in site.columns:
+                    subject = each.subject if table is site.table else f"{each.subject} in {table.name}"
+                    yield statement(site, subject, f"{alter} {each.native}")
+
+    def _constraint_name(self, site: Site, table: Table, kind: str, wanted: str) -> str:
+        """All kinds of constraint of a table share their names, which in MySQL they do not."""
+        sql, path = self._session, self._path(site, table)
+        if path not in self._constraints:
+            # From 18 on, the server makes NOT NULL a constraint of such a name.
+            own = [f"{path.name}_{c.name}_not_null" for c in table.columns if not c.nullable]
+            self._constraints[path] = Names(sql, own if sql.version >= 18 else (), keep_case=True)
+        name = self._constraints[path].claim(wanted)
+        if name != shortened(wanted, sql.name_fits):
+            site.change(f"{kind} {wanted}", f"has the name of another constraint, and becomes {name}")
+        return name
+
+    def _constraint_comment(self, site: Site, table: Table, name: str, comment: str) -> str:
+        sql = self._session
+        return (
+            f"COMMENT ON CONSTRAINT {sql.quote(name)} ON {self._name(site, table)} IS {sql.literal(comment)}"
+        )
 
     def _index(self, site: Site, table: Table, index: Index) -> str:
         sql, native, path = self._session, self.is_native(site), self._path(site, table)
@@ -193,11 +219,16 @@ class PostgresArchitect(Architect):
             )
             body, is_constraint = f"({parts})", False
         if is_constraint:
+            name = self._constraint_name(site, table, "key", name)
             create = f"ALTER TABLE {sql.path(*path)} ADD CONSTRAINT {sql.quote(name)} {body}"
         else:
             create = f"CREATE {'UNIQUE ' * index.unique}INDEX {sql.quote(name)} ON {sql.path(*path)} {body}"
         if index.comment:
             create += f"; COMMENT ON INDEX {sql.path(path.namespace, name)} IS {sql.literal(index.comment)}"
+        if index.constraint_comment:
+            create += f"; {self._constraint_comment(site, table, name, index.constraint_comment)}"
+        if index.replica_identity:
+            create += f"; ALTER TABLE {sql.path(*path)} REPLICA IDENTITY USING INDEX {sql.quote(name)}"
         return create
 
     def _index_part(self, site: Site, part: IndexPart) -> str:
@@ -212,9 +243,12 @@ class PostgresArchitect(Architect):
                 if self.is_native(site)
                 else f"ON UPDATE {key.on_update} ON DELETE {key.on_delete}"
             )
-            name = sql.quote(shortened(key.name, sql.name_fits))
-            add = f"ADD CONSTRAINT {name} {self.reference(site, key, parent)}"
+            name = self._constraint_name(site, table, "foreign key", key.name)
+            add = f"ADD CONSTRAINT {sql.quote(name)} {self.reference(site, key, parent)}"
             yield add_foreign_key(site, key, f"ALTER TABLE {self._name(site, table)} {add} {options}")
+            if key.comment:
+                comment = self._constraint_comment(site, table, name, key.comment)
+                yield statement(site, f"comment on foreign key {key.name}", comment)
 
     def spell(self, site: Site, term: Term, args: list[str]) -> str | None:
         sql = self._session
@@ -273,6 +307,25 @@ class PostgresArchitect(Architect):
                     await sql.execute(
                         advance(sql, sql.path(sequence.namespace, sequence.name), furthest(wanted))
                     )
+
+
+def _row_types_first(sites: Sequence[Site]) -> list[Site]:
+    """A table that is the type of a column must be there for it, in the rehearsal too."""
+    types = {column.base_type.rpartition("(")[0] for site in sites for column in site.table.columns}
+    return sorted(sites, key=lambda site: site.table.name not in types)
+
+
+def _in_transactions(first: list[str], tables: list[list[str]]) -> list[list[str]]:
+    """The first transaction drops and empties, so it rehearses the others before it commits."""
+    groups = [
+        [sql for table in tables[at : at + _TABLES_PER_TRANSACTION] for sql in table]
+        for at in range(0, len(tables) or 1, _TABLES_PER_TRANSACTION)
+    ]
+    opening, later = [*first, *groups[0]], groups[1:]
+    for group in later:
+        # Rolling back gives up the group's locks too.
+        opening += ["SAVEPOINT rehearsal", *group, "ROLLBACK TO rehearsal", "RELEASE rehearsal"]
+    return [opening, *later]
 
 
 def _without_prefixes(site: Site, index: Index) -> Index | None:

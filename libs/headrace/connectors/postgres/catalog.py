@@ -1,36 +1,43 @@
 """PostgreSQL's catalog, read into the neutral model."""
 
-import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from typing import Any
 
 from headrace.connectors.contract import Namespace
-from headrace.connectors.database import portable
+from headrace.connectors.database.architect import CALLS_A_FUNCTION
 from headrace.connectors.database.catalog import Catalog, Path, RelationKind, path_of
 from headrace.connectors.postgres import catalog_queries as queries
+from headrace.connectors.postgres.alterations import alterations_of
 from headrace.connectors.postgres.definitions import is_copied, read_definitions
+from headrace.connectors.postgres.parts import (
+    about,
+    check_of,
+    default_of,
+    expression_of,
+    foreign_key_of,
+    index_of,
+    is_enforced,
+    lost_with_inherited,
+)
 from headrace.connectors.postgres.sequences import read_sequences
 from headrace.connectors.postgres.session import DIALECT, PostgresSession
 from headrace.connectors.postgres.types import Types, is_plain_nextval
+from headrace.errors import Refused
 from headrace.tables import (
+    Alteration,
     Check,
     Column,
     Definition,
     Expression,
-    ForeignKey,
-    Index,
-    IndexPart,
-    Kind,
     Note,
     Table,
-    Term,
     Type,
     View,
 )
 from headrace.tables import Sequence as ColumnSequence
 
-_ACTIONS = {"a": "NO ACTION", "r": "RESTRICT", "c": "CASCADE", "n": "SET NULL", "d": "SET DEFAULT"}
 _GUESSED_ROW_BYTES = 100  # For a table that was never analysed.
 
 
@@ -40,6 +47,7 @@ class PostgresCatalog(Catalog):
         self._sequences: dict[int, dict[str, Any]] = {}
         self._oids: dict[Path, int] = {}
         self._column_rows: dict[tuple[Path, str], Any] = {}
+        self._search_paths: tuple[str, str] | None = None  # Of a source: to print SQL, and to read rows.
 
     async def databases(self) -> list[Namespace]:
         query = "SELECT datname, datistemplate FROM pg_database WHERE datallowconn ORDER BY 1"
@@ -51,8 +59,21 @@ class PostgresCatalog(Catalog):
 
     async def enter(self, namespace: str | None) -> str:
         namespace = namespace or self._session.default_namespace
-        await self._session.execute(f"SET search_path = {self._session.quote(namespace)}")
+        path = self._session.quote(namespace)
+        if self._session.purpose == "source":
+            self._search_paths = path, await self._session.reading_path(namespace)
+            path = self._search_paths[1]
+        await self._session.execute(f"SET search_path = {path}")
         return namespace
+
+    @asynccontextmanager
+    async def _qualifying(self) -> AsyncIterator[None]:
+        """Meanwhile the server prints the schema of every name outside the entered one."""
+        if self._search_paths:
+            await self._session.execute(f"SET search_path = {self._search_paths[0]}")
+        yield
+        if self._search_paths:
+            await self._session.execute(f"SET search_path = {self._search_paths[1]}")
 
     async def relations(self) -> dict[Path, RelationKind]:
         return {
@@ -61,6 +82,10 @@ class PostgresCatalog(Catalog):
         }
 
     async def tables(self, paths: Sequence[Path]) -> dict[Path, Table]:
+        async with self._qualifying():
+            return await self._tables(paths)
+
+    async def _tables(self, paths: Sequence[Path]) -> dict[Path, Table]:
         fetch = self._session.fetch
         rows = await fetch(queries.TABLES, [p.namespace for p in paths], [p.name for p in paths])
         if not rows:
@@ -69,23 +94,33 @@ class PostgresCatalog(Catalog):
         oids = [row["oid"] for row in rows]
         columns = await fetch(queries.COLUMNS, oids)
         await self._types.load(column["type"] for column in columns)
-        used = (oid for column in columns for oid in (*column["sequences"], column["own_sequence"]) if oid)
+        used = (oid for column in columns for oid in (*column["sequences"], *column["own_sequences"]))
         self._sequences |= await read_sequences(self._session, used)
         parts = [_by("table", found) for found in (columns, *[await fetch(q, oids) for q in _PARTS])]
         partitions = _by("parent", [row for row in rows if row["bound"]])
 
-        def build(row: Any, *, as_partition: bool) -> Table:
-            children = tuple(build(child, as_partition=True) for child in partitions[row["oid"]])
+        def build(row: Any, of_parent: Mapping[str, Any]) -> Table:
             own_columns, indexes, constraints = (part[row["oid"]] for part in parts)
-            if as_partition:
+            by_name = {column["name"]: column for column in own_columns}
+            children = tuple(build(child, by_name) for child in partitions[row["oid"]])
+            extras = list(alterations_of(self._session, row, own_columns, of_parent))
+            if of_parent:
+                extras += lost_with_inherited(row, indexes, constraints)
                 indexes, constraints = (
                     [x for x in xs if not x["inherited"]] for xs in (indexes, constraints)
                 )
             table = self._table(row, own_columns, indexes, constraints, children)
-            return table.but(columns=(), native_bound=row["bound"]) if as_partition else table
+            table = table.but(
+                alterations=tuple(each for each in extras if isinstance(each, Alteration)),
+                notes=(*table.notes, *(each for each in extras if isinstance(each, Note))),
+            )
+            if row["partitioning_calls"] and not of_parent:
+                note = Note.left_out(table.name, "partitioning", CALLS_A_FUNCTION)
+                return table.but(partition_by=None, partitions=(), notes=(*table.notes, note))
+            return table.but(columns=(), native_bound=row["bound"]) if of_parent else table
 
         by_path = {Path(row["namespace"], row["name"]): row for row in rows}
-        return {path: build(by_path[path], as_partition=False) for path in paths if path in by_path}
+        return {path: build(by_path[path], {}) for path in paths if path in by_path}
 
     def _table(
         self,
@@ -108,11 +143,15 @@ class PostgresCatalog(Catalog):
             name=path.name,
             identity=f"{self._session.identity}/{row['oid']}",
             columns=tuple(self._column(column, types) for column in columns),
-            primary_key=next((_index(index) for index in indexes if index["primary"]), None),
-            indexes=tuple(_index(index) for index in indexes if not index["primary"]),
-            foreign_keys=tuple(_foreign_key(key) for key in constraints if key["sort"] == "f"),
+            primary_key=next((index_of(index) for index in indexes if index["primary"]), None),
+            indexes=tuple(index_of(index) for index in indexes if not index["primary"]),
+            foreign_keys=tuple(foreign_key_of(key) for key in constraints if key["sort"] == "f"),
             checks=(
-                *(_check(check, types) for check in constraints if check["sort"] == "c"),
+                *(
+                    check_of(check, types)
+                    for check in constraints
+                    if check["sort"] == "c" and is_enforced(check)
+                ),
                 *(
                     check
                     for column in columns
@@ -133,14 +172,17 @@ class PostgresCatalog(Catalog):
             estimated_bytes=row["bytes"]
             + row["toast_bytes"]
             + sum(part.estimated_bytes for part in partitions),
-            notes=tuple(self._notes(row, columns)),
+            notes=tuple(self._notes(row, columns, constraints)),
         )
 
-    def _notes(self, row: Any, columns: list[Any]) -> Iterator[Note]:
+    def _notes(self, row: Any, columns: list[Any], constraints: list[Any]) -> Iterator[Note]:
         subjects = [*row["extras"], *["row-level security"] * row["row_security"]]
         subjects += ["UNLOGGED option"] * row["unlogged"] + ["inheritance"] * bool(
             row["parent"] and not row["bound"]
         )
+        subjects += [
+            f"NOT ENFORCED check {k['name']}" for k in constraints if k["sort"] == "c" and not is_enforced(k)
+        ]
         for column in columns if not row["bound"] else ():
             for domain in self._types.domains(column["type"]):
                 subjects += [
@@ -153,11 +195,12 @@ class PostgresCatalog(Catalog):
         sequence, default, generated = self._sequence(row), None, None
         uses = tuple(name for name in row["uses"] if name != row["name"])
         if row["generated"]:
-            generated = _expression(row["default"], types, uses, row["calls"])
+            generated = expression_of(row["default"], types, uses, row["calls"])
         elif row["default"] and not sequence:
-            default = _default(row["default"], of).but(self_contained=not row["calls"])
-        elif inherited := next((domain["default"] for domain in domains if domain["default"]), None):
-            default = _default(inherited, of).but(of_domain=True)
+            default = default_of(row["default"], of).but(self_contained=not row["calls"])
+        elif inherited := next((domain for domain in domains if domain["default"]), None):
+            default = default_of(inherited["default"], of)
+            default = default.but(of_domain=True, self_contained=not inherited["calls"])
         return Column(
             name=row["name"],
             type=of,
@@ -175,12 +218,12 @@ class PostgresCatalog(Catalog):
         )
 
     def _sequence(self, row: Any) -> ColumnSequence | None:
-        if row["identity"] and row["own_sequence"]:
-            found = self._sequences[row["own_sequence"]]
+        if row["identity"] and row["own_sequences"]:
+            found = self._sequences[row["own_sequences"][0]]
             style, options = "identity_always" if row["identity"] == "a" else "identity", found["options"]
         elif row["sequences"] and is_plain_nextval(row["default"]):
             found = self._sequences[row["sequences"][0]]
-            alone = found["oid"] == row["own_sequence"] and found["users"] == 1
+            alone = found["oid"] in row["own_sequences"] and found["users"] == 1
             style, options = "serial" if alone else "shared", f"AS {found['type']} {found['options']}"
         else:
             return None
@@ -191,8 +234,8 @@ class PostgresCatalog(Catalog):
         name = column["name"]
         for domain in self._types.domains(column["type"]):
             for check in filter(is_copied, domain["checks"]):
-                condition = _expression(check[2], {"VALUE": types[name]}, (name,), calls=False)
-                term = condition.portable and _about(condition.portable, name)
+                condition = expression_of(check[2], {"VALUE": types[name]}, (name,), calls=False)
+                term = condition.portable and about(condition.portable, name)
                 yield Check(name=check[0], condition=condition.but(portable=term, of_domain=True))
 
     async def view(self, path: Path) -> View:
@@ -205,11 +248,17 @@ class PostgresCatalog(Catalog):
         # Only one whole statement can be prepared, so afterwards it is safe between brackets.
         with self._session.translated():
             statement = await self._session.driver.prepare(query)
+        if statement.get_parameters():
+            raise Refused(
+                f"Query {name} has a parameter such as $1, and a load has no value for it.",
+                remedy="Write the value into the query.",
+            )
         attributes = statement.get_attributes()
-        await self._types.load(attribute.type.oid for attribute in attributes)
+        async with self._qualifying():
+            await self._types.load(attribute.type.oid for attribute in attributes)
         rows: list[Any] = [
             defaultdict(lambda: None, name=each.name, type=each.type.oid, modifier=-1, uses=(), sequences=())
-            | {"spelling": self._types.rows[each.type.oid]["spelling"]}
+            | {"spelling": self._types.rows[each.type.oid]["spelling"], "own_sequences": ()}
             for each in attributes
         ]
         self._column_rows |= {(Path("", name), row["name"]): row for row in rows}
@@ -218,15 +267,21 @@ class PostgresCatalog(Catalog):
         return Table(dialect=DIALECT, namespace="", name=name, columns=columns)
 
     async def definitions(self, tables: Sequence[Table], *, whole: str | None) -> list[Definition]:
-        columns = [(c, self._column_rows[path_of(table), c.name]) for table in tables for c in table.columns]
-        shared = [row for c, row in columns if not c.sequence or c.sequence.style == "shared"]
-        return await read_definitions(
-            self._session,
-            [self._oids[path_of(part)] for table in tables if table.namespace for part in table.family()],
-            [row["type"] for _, row in columns],
-            [oid for row in shared for oid in row["sequences"]],
-            whole,
-        )
+        types: list[int] = []
+        used: list[int] = []
+        idle: dict[int, tuple[str, str]] = {}
+        for table in tables:
+            for column in table.columns:
+                row, sequence = self._column_rows[path_of(table), column.name], column.sequence
+                types.append(row["type"])
+                if not sequence or sequence.style == "shared":
+                    used += row["sequences"]
+                for oid in row["own_sequences"]:
+                    if not sequence or self._sequences[oid]["name"] != sequence.name:
+                        idle[oid] = table.name, column.name
+        oids = [self._oids[path_of(part)] for table in tables if table.namespace for part in table.family()]
+        async with self._qualifying():
+            return await read_definitions(self._session, oids, types, used, idle, whole)
 
     async def leftovers(self, namespace: str) -> list[Note]:
         routines = await self._session.fetch(queries.ROUTINES, namespace)
@@ -235,6 +290,13 @@ class PostgresCatalog(Catalog):
     async def children(self, parents: Collection[Path]) -> list[tuple[Path, Path]]:
         rows = await self._session.fetch(queries.CHILDREN) if parents else []
         return [(Path(a, b), Path(c, d)) for a, b, c, d in rows if Path(c, d) in parents]
+
+    async def heirs(self, tables: Collection[Path]) -> dict[Path, list[Path]]:
+        found = defaultdict(list)
+        for a, b, c, d in await self._session.fetch(queries.HEIRS):
+            if Path(a, b) in tables:
+                found[Path(a, b)].append(Path(c, d))
+        return found
 
 
 _PARTS = (queries.INDEXES, queries.CONSTRAINTS)
@@ -245,62 +307,3 @@ def _by(field: str, rows: list[Any]) -> dict[int, list[Any]]:
     for row in rows:
         groups[row[field]].append(row)
     return groups
-
-
-def _expression(text: str, types: Mapping[str, Type], uses: Sequence[str], calls: bool) -> Expression:
-    term = None if calls else portable.parse(text, "postgres", types)
-    return Expression(text=text, portable=term, columns=tuple(uses), self_contained=not calls)
-
-
-def _default(text: str, of: Type) -> Expression:
-    term = portable.parse(text, "postgres", {})
-    if of.kind is Kind.BITS and (bits := re.fullmatch(r"""'([01]+)'::"?bit"?(\(\d+\))?""", text)):
-        return Expression(text=text, portable=Term(op="bits", value=bits[1]))
-    if of.kind is Kind.BINARY and (hexadecimal := re.fullmatch(r"'\\x([0-9a-f]*)'::bytea", text)):
-        return Expression(text=text, portable=Term(op="bytes", value=hexadecimal[1]))
-    return Expression(text=text, portable=portable.default_of(term, of))
-
-
-def _about(term: Term, column: str) -> Term:
-    """A domain's check, with the column in place of VALUE."""
-    return (
-        term.but(value=column)
-        if term.op == "column"
-        else term.but(args=tuple(_about(a, column) for a in term.args))
-    )
-
-
-def _index(row: Any) -> Index:
-    flags = row["flags"]
-    return Index(
-        name=row["name"],
-        parts=tuple(IndexPart(column=name, descending=flags[n] & 1) for n, name in enumerate(row["columns"])),
-        unique=row["unique"],
-        method="exclusion" if (row["constraint"] or "").startswith("EXCLUDE") else row["method"],
-        partial=row["partial"],
-        constraint=row["constraint"] is not None,
-        uses=tuple(name for name in row["uses"] if name),
-        native="" if row["calls"] else row["constraint"] or row["definition"],
-        comment=row["comment"] or "",
-    )
-
-
-def _foreign_key(row: Any) -> ForeignKey:
-    after_parent = row["definition"].partition(f") REFERENCES {row['parent_spelling']}(")[2]
-    options = re.sub(r'^(?:"[^"]*"|[^")])*\)', "", after_parent).removesuffix(" NOT VALID")
-    return ForeignKey(
-        name=row["name"],
-        columns=row["columns"],
-        parent_namespace=row["parent_namespace"],
-        parent=row["parent"],
-        parent_columns=row["parent_columns"],
-        on_update=_ACTIONS[row["on_update"]],
-        on_delete=_ACTIONS[row["on_delete"]],
-        native_options=options.strip(),
-        validated=row["validated"],
-    )
-
-
-def _check(row: Any, types: Mapping[str, Type]) -> Check:
-    condition = _expression(row["condition"], types, [name for name in row["columns"] if name], row["calls"])
-    return Check(name=row["name"], condition=condition, validated=row["validated"])

@@ -30,7 +30,7 @@ WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND c.relpersistence <> 't'
 """
 
 # $1 and $2 are the namespaces and names. Partitions come too.
-TABLES = """
+TABLES = f"""
 WITH RECURSIVE family(oid) AS (
     SELECT c.oid FROM unnest($1::text[], $2::text[]) w(namespace, name)
     JOIN pg_namespace n ON n.nspname = w.namespace
@@ -41,6 +41,8 @@ WITH RECURSIVE family(oid) AS (
     WHERE c.relispartition)
 SELECT c.oid, n.nspname AS namespace, c.relname AS name, c.relkind::text AS sort,
     c.relpersistence = 'u' AS unlogged, c.relrowsecurity AS row_security,
+    c.relreplident::text AS replica_identity,
+    c.relkind = 'p' AND {calls_user_function("pg_class", "c.oid")} AS partitioning_calls,
     array_to_string(c.reloptions, ', ') AS options, obj_description(c.oid, 'pg_class') AS comment,
     c.reltuples AS rows, c.relpages AS pages, coalesce(pg_relation_size(c.oid), 0) AS bytes,
     coalesce(pg_relation_size(nullif(c.reltoastrelid, 0)), 0) AS toast_bytes,
@@ -66,8 +68,10 @@ COLUMNS = f"""
 SELECT a.attrelid AS table, a.attname AS name, a.atttypid AS type, a.atttypmod AS modifier,
     format_type(a.atttypid, a.atttypmod) AS spelling, a.attnotnull AS not_null,
     a.attidentity::text AS identity, a.attgenerated::text AS generated,
-    pg_get_expr(f.adbin, f.adrelid) AS default, {calls_user_function("pg_attrdef", "f.oid")} AS calls,
+    pg_get_expr(f.adbin, f.adrelid) AS default,
     -- PostgreSQL 14 records what a generated column needs on the column itself.
+    {calls_user_function("pg_attrdef", "f.oid")}
+        OR {calls_user_function("pg_class", "a.attrelid", "a.attnum")} AS calls,
     {_uses("pg_attrdef", "f.oid", "a.attrelid")} || ARRAY(
         SELECT u.attname::text
         FROM pg_depend JOIN pg_attribute u ON u.attrelid = refobjid AND u.attnum = refobjsubid
@@ -75,9 +79,18 @@ SELECT a.attrelid AS table, a.attname AS name, a.atttypid AS type, a.atttypmod A
             AND refobjid = objid) AS uses,
     ARRAY(SELECT s.seqrelid FROM pg_depend d JOIN pg_sequence s ON s.seqrelid = d.refobjid
           WHERE d.classid = 'pg_attrdef'::regclass AND d.objid = f.oid) AS sequences,
-    (SELECT min(s.seqrelid) FROM pg_depend d JOIN pg_sequence s ON s.seqrelid = d.objid
-     WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = a.attrelid AND d.refobjsubid = a.attnum
-       AND d.classid = d.refclassid) AS own_sequence,
+    ARRAY(SELECT s.seqrelid FROM pg_depend d JOIN pg_sequence s ON s.seqrelid = d.objid
+          WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = a.attrelid AND d.refobjsubid = a.attnum
+            AND d.classid = d.refclassid
+          ORDER BY d.deptype <> 'i', 1) AS own_sequences,  -- That of an identity comes first.
+    ARRAY(SELECT ARRAY[what, action] FROM (VALUES
+        ('storage', 'SET STORAGE ' || CASE nullif(a.attstorage, t.typstorage)
+            WHEN 'p' THEN 'PLAIN' WHEN 'e' THEN 'EXTERNAL' WHEN 'm' THEN 'MAIN' WHEN 'x' THEN 'EXTENDED' END),
+        ('compression',
+         'SET COMPRESSION ' || CASE a.attcompression WHEN 'p' THEN 'pglz' WHEN 'l' THEN 'lz4' END),
+        ('statistics target', 'SET STATISTICS ' || nullif(a.attstattarget, -1)),
+        ('options', 'SET (' || array_to_string(a.attoptions, ', ') || ')')
+    ) setting(what, action) WHERE action IS NOT NULL) AS settings,
     CASE WHEN a.attcollation <> t.typcollation THEN a.attcollation::regcollation::text END AS collation,
     col_description(a.attrelid, a.attnum) AS comment
 FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
@@ -97,7 +110,8 @@ SELECT i.indrelid AS table, x.relname AS name, i.indisprimary AS primary, i.indi
     substr(pg_get_indexdef(x.oid), 1 + length(format(
         'CREATE %sINDEX %I ON %s%I.%I ', CASE WHEN i.indisunique THEN 'UNIQUE ' END, x.relname,
         CASE WHEN x.relkind = 'I' THEN 'ONLY ' END, n.nspname, c.relname))) AS definition,
-    obj_description(x.oid, 'pg_class') AS comment
+    obj_description(x.oid, 'pg_class') AS comment, i.indisreplident AS replica_identity,
+    obj_description(k.oid, 'pg_constraint') AS constraint_comment
 FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid JOIN pg_am m ON m.oid = x.relam
 JOIN pg_class c ON c.oid = i.indrelid JOIN pg_namespace n ON n.oid = c.relnamespace
 LEFT JOIN pg_constraint k ON k.conindid = x.oid AND k.conrelid = i.indrelid AND k.contype IN ('p', 'u', 'x')
@@ -112,7 +126,8 @@ SELECT k.conrelid AS table, k.conname AS name, k.contype::text AS sort, k.conval
     n.nspname AS parent_namespace, p.relname AS parent, k.confrelid::regclass::text AS parent_spelling,
     k.confupdtype::text AS on_update, k.confdeltype::text AS on_delete,
     pg_get_constraintdef(k.oid) AS definition, pg_get_expr(k.conbin, k.conrelid) AS condition,
-    {calls_user_function("pg_constraint", "k.oid")} AS calls
+    {calls_user_function("pg_constraint", "k.oid")} AS calls,
+    obj_description(k.oid, 'pg_constraint') AS comment
 FROM pg_constraint k JOIN pg_class c ON c.oid = k.conrelid
 LEFT JOIN pg_class p ON p.oid = k.confrelid LEFT JOIN pg_namespace n ON n.oid = p.relnamespace
 WHERE k.conrelid = ANY($1::oid[]) AND k.contype IN ('c', 'f')
@@ -124,7 +139,7 @@ ORDER BY k.conname
 # $1 is a list of sequence OIDs.
 SEQUENCES = """
 SELECT s.seqrelid AS oid, n.nspname AS namespace, c.relname AS name, s.seqincrement AS increment,
-    format_type(s.seqtypid, NULL) AS type,
+    format_type(s.seqtypid, NULL) AS type, obj_description(c.oid, 'pg_class') AS comment,
     format('INCREMENT %s MINVALUE %s MAXVALUE %s START %s CACHE %s %sCYCLE', s.seqincrement, s.seqmin,
            s.seqmax, s.seqstart, s.seqcache, CASE WHEN NOT s.seqcycle THEN 'NO ' END) AS options,
     has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AS readable,
@@ -142,6 +157,17 @@ JOIN pg_class c ON c.oid = coalesce(pg_partition_root(k.conrelid), k.conrelid)
 JOIN pg_class p ON p.oid = coalesce(pg_partition_root(k.confrelid), k.confrelid)
 JOIN pg_namespace cn ON cn.oid = c.relnamespace JOIN pg_namespace pn ON pn.oid = p.relnamespace
 WHERE k.contype = 'f'
+"""
+
+# Each table that others inherit from, with each of those, however many steps away.
+HEIRS = """
+WITH RECURSIVE line(ancestor, heir) AS (
+    SELECT inhparent, inhrelid FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid WHERE NOT c.relispartition
+    UNION SELECT ancestor, inhrelid FROM line JOIN pg_inherits ON inhparent = heir)
+SELECT an.nspname, a.relname, hn.nspname, h.relname
+FROM line JOIN pg_class a ON a.oid = ancestor JOIN pg_class h ON h.oid = heir
+JOIN pg_namespace an ON an.oid = a.relnamespace JOIN pg_namespace hn ON hn.oid = h.relnamespace
+ORDER BY 1, 2, 3, 4
 """
 
 # In the rest, $1 is a namespace.

@@ -1,13 +1,14 @@
 """The types, sequences and extensions that tables need, as SQL to make them again."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from headrace.connectors.database.architect import CALLS_A_FUNCTION
 from headrace.connectors.postgres import catalog_queries as queries
 from headrace.connectors.postgres.sequences import read_sequences
 from headrace.connectors.postgres.session import PostgresSession
 from headrace.connectors.postgres.types import Types
-from headrace.tables import Definition
+from headrace.tables import Definition, Note
 
 _COLLATE = "CASE WHEN {0} <> b.typcollation THEN ' COLLATE ' || {0}::regcollation ELSE '' END"
 
@@ -28,6 +29,19 @@ SELECT t.oid, CASE t.typtype
     END
 FROM pg_type t LEFT JOIN pg_class c ON c.oid = t.typrelid
 WHERE t.oid = ANY($1::oid[]) AND coalesce(c.relkind, 'c') = 'c'
+"""
+
+_SEQUENCES_OF_DOMAINS = """
+SELECT objid, seqrelid FROM pg_depend JOIN pg_sequence ON seqrelid = refobjid
+WHERE classid = 'pg_type'::regclass AND refclassid = 'pg_class'::regclass AND objid = ANY($1::oid[])
+"""
+
+_COMMENTED_PARTS = """
+SELECT contypid, 'constraint ' || conname FROM pg_constraint
+WHERE contypid = ANY($1::oid[]) AND obj_description(oid, 'pg_constraint') IS NOT NULL
+UNION ALL
+SELECT t.oid, 'attribute ' || attname FROM pg_type t JOIN pg_attribute ON attrelid = t.typrelid
+WHERE t.oid = ANY($1::oid[]) AND col_description(attrelid, attnum) IS NOT NULL
 """
 
 # Those whose types, functions, operators or index methods the tables name.
@@ -54,9 +68,11 @@ async def read_definitions(
     tables: list[int],
     used_types: list[int],
     used_sequences: list[int],
+    idle_sequences: Mapping[int, tuple[str, str]],
     whole: str | None,
 ) -> list[Definition]:
-    all_types, all_sequences = list(used_types), list(used_sequences)
+    """`idle_sequences` belong to a table and column, whose default does not use them."""
+    all_types, all_sequences = list(used_types), [*used_sequences, *idle_sequences]
     if whole is not None:
         all_types += [oid for (oid,) in await session.fetch(queries.OWN_TYPES, whole)]
         all_sequences += [oid for (oid,) in await session.fetch(queries.FREE_SEQUENCES, whole)]
@@ -69,7 +85,13 @@ async def read_definitions(
         if row["sort"] in "edcr" and row["namespace"] not in ("pg_catalog", "information_schema")
         if not row["extension"]
     ]
-    bodies = dict(await session.fetch(_BODIES, [row["oid"] for row in rows])) if rows else {}
+    oids = [row["oid"] for row in rows]
+    bodies = dict(await session.fetch(_BODIES, oids)) if rows else {}
+    commented = await session.fetch(_COMMENTED_PARTS, oids) if rows else []
+    of_domains = await session.fetch(_SEQUENCES_OF_DOMAINS, oids) if rows else []
+    all_sequences += [sequence for _, sequence in of_domains]
+    in_use = {*used_sequences, *(sequence for domain, sequence in of_domains if domain in used)}
+    in_defaults = {*used_sequences, *(sequence for _, sequence in of_domains)}
 
     found = [
         Definition(kind="extension", namespace=namespace, name=name)
@@ -82,7 +104,9 @@ async def read_definitions(
             name=row["name"],
             native=f"AS {row['type']} {row['options']}",
             next_value=row["next_value"],
-            used=oid in used_sequences,
+            used=oid in in_use,
+            owner=None if oid in in_defaults else idle_sequences.get(oid),
+            comment=row["comment"] or "",
         )
         for oid, row in (await read_sequences(session, all_sequences)).items()
     ]
@@ -93,11 +117,25 @@ async def read_definitions(
             name=row["name"],
             native=_native(session, row, bodies[row["oid"]]),
             used=row["oid"] in used,
+            comment=row["comment"] or "",
+            notes=tuple(_notes(row, commented, used=row["oid"] in used)),
         )
         for row in rows
         if row["oid"] in bodies  # Not a table's row type.
     ]
     return found
+
+
+def _notes(row: Any, commented: list[Any], *, used: bool) -> Iterator[Note]:
+    whose = f"of {'domain' if row['sort'] == 'd' else 'type'} {row['name']}"
+    if row["default"] and row["calls"]:
+        yield Note.left_out("", f"default {whose}", f"it is {row['default']}, and {CALLS_A_FUNCTION}")
+    for check in () if used else row["checks"]:
+        if not is_copied(check):
+            yield Note.left_out("", f"check {check[0]} {whose}", "its like is not copied")
+    for oid, part in commented:
+        if oid == row["oid"]:
+            yield Note.left_out("", f"comment on {part} {whose}", "its like is not copied")
 
 
 def _parts_first(types: Types, oids: Iterable[int], seen: set[int]) -> Iterator[Any]:
@@ -116,7 +154,7 @@ def _native(session: PostgresSession, row: Any, body: str | None) -> str:
     if row["sort"] == "e":
         return enum_body(session, row["labels"])
     clauses = [f"AS {body}"]
-    if row["default"]:
+    if row["default"] and not row["calls"]:
         clauses.append(f"DEFAULT {row['default']}")
     if row["not_null"]:
         clauses.append("NOT NULL")

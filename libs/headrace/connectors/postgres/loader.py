@@ -14,6 +14,7 @@ from headrace.connectors.database.session import Fault, ServerRefused
 from headrace.connectors.database.sink import Destination, Loader
 from headrace.connectors.postgres.binary_copy import Wrapping, encode_rows
 from headrace.connectors.postgres.session import PostgresSession
+from headrace.connectors.postgres.upserts import STAGING, Upsert
 from headrace.formats.arrow import Values, carrier
 from headrace.formats.text import Style, as_text, has_nul, joined
 from headrace.tables import Column, Kind, Note
@@ -59,6 +60,7 @@ class PostgresLoader(Loader):
     ) -> None:
         self._session, self._connect, self._notify = session, connect, notify
         self._with_blank_label: set[tuple[Path, str]] = set()
+        self._upserts: dict[Path, Upsert] = {}
 
     async def bad_values(self, to: Destination, index: int, values: Values) -> AsyncIterator[BadValues]:
         source, target = to.sources[index], to.targets[index]
@@ -106,19 +108,12 @@ class PostgresLoader(Loader):
         if not to.upsert_key:
             await self._copy(to, to.path, rows)
             return
-        sql, names = self._session, [column.name for column in to.targets]
-        columns, table = sql.names(names), sql.path(*to.path)
-        await sql.execute(f"CREATE TEMPORARY TABLE headrace_staging AS SELECT {columns} FROM {table} LIMIT 0")
-        await self._copy(to, Path("pg_temp", "headrace_staging"), rows)
-        changes = ", ".join(
-            f"{sql.quote(n)} = excluded.{sql.quote(n)}" for n in names if n not in to.upsert_key
-        )
-        await sql.execute(
-            f"INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT * FROM pg_temp.headrace_staging"
-            f" ON CONFLICT ({sql.names(to.upsert_key)})"
-            f" DO {f'UPDATE SET {changes}' if changes else 'NOTHING'};"
-            " DROP TABLE pg_temp.headrace_staging"
-        )
+        if to.path not in self._upserts:
+            self._upserts[to.path] = await Upsert.into(self._session, to)
+        upsert = self._upserts[to.path]
+        await upsert.stage()
+        await self._copy(to, STAGING, rows)
+        await upsert.merge()
 
     async def _copy(self, to: Destination, path: Path, rows: pa.RecordBatch) -> None:
         binary, data = (

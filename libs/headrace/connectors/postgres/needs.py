@@ -1,5 +1,6 @@
 """Plans the schemas, extensions, types and sequences that new tables need in a target."""
 
+import re
 from collections.abc import Sequence
 
 from headrace.connectors.database.architect import statement
@@ -12,7 +13,7 @@ from headrace.connectors.postgres.session import DIALECT, PostgresSession
 from headrace.errors import Refused
 from headrace.messages.layout import Statement
 from headrace.messages.survey import SourceSurvey
-from headrace.tables import Column, Definition
+from headrace.tables import Column, Definition, Note
 
 # Each name in the schemas $1, and the table that it would go with if that were dropped.
 _NAMES = """
@@ -27,6 +28,14 @@ JOIN pg_class o ON o.oid = coalesce(pg_partition_root(t.oid), t.oid)
 WHERE n.nspname = ANY($1)
 """
 
+# Each sequence in the schemas $1, and whether we may move it.
+_SEQUENCES = """
+SELECT n.nspname, c.relname, has_schema_privilege(n.oid, 'USAGE')
+    AND has_table_privilege(c.oid, 'SELECT') AND has_table_privilege(c.oid, 'UPDATE')
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relkind = 'S' AND n.nspname = ANY($1)
+"""
+
 
 class Needs:
     def __init__(self, session: PostgresSession, home: str, *, replace: bool) -> None:
@@ -39,9 +48,24 @@ class Needs:
         self.drops: list[str] = []
         self.creation: list[str] = []
         self.completion: list[Statement] = []
+        self.notes: list[Note] = []
+        self._new_sequences: set[Path] = set()
 
     def namespace(self, source: SourceSurvey, namespace: str) -> str:
-        return namespace_for(source, namespace, self._sql, self._home)
+        """Where a definition goes. The source's SQL spells out every schema but one, so only that moves."""
+        moves = namespace == source.namespace
+        return namespace_for(source, namespace, self._sql, self._home) if moves else namespace
+
+    def native_type(self, source: SourceSurvey, column: Column) -> str:
+        """The search path finds an extension's type, in whichever schema the target has that."""
+        spelt = column.native_type
+        for each in source.definitions:
+            if each.kind == "extension" and self._extensions.get(each.name) != each.namespace:
+                schema = f"{re.escape(each.namespace)}|{re.escape(self._sql.quote(each.namespace))}"
+                if found := re.fullmatch(rf"(?:{schema})\.((\w+).*)", spelt):
+                    is_copied = Path(each.namespace, found[2]) in self._planned.keys() | self._existing.keys()
+                    return spelt if is_copied else found[1]
+        return spelt
 
     def search_path(self, source: SourceSurvey) -> str:
         """Under this, the source's unqualified names mean their copies."""
@@ -51,15 +75,19 @@ class Needs:
     def claim(self, namespace: str, name: str, owner: str = "") -> str:
         return self._names[namespace].claim(name, owner)
 
-    async def plan(self, sites: Sequence[Site], tables: Sequence[Path]) -> None:
-        """`sites` are those to create, and `tables` all that they will become, partitions included."""
-        sql = self._sql
+    def _definitions(self, sites: Sequence[Site]) -> list[tuple[Site, Path, Definition]]:
+        """Those of the sites' PostgreSQL sources, each with one of its source's sites and its new path."""
         native = {id(site.source): site for site in sites if site.table.dialect == DIALECT}.values()
-        wanted = [
+        return [
             (site, Path(self.namespace(site.source, each.namespace), each.name), each)
             for site in native
             for each in site.source.definitions
         ]
+
+    async def plan(self, sites: Sequence[Site], tables: Sequence[Path]) -> None:
+        """`sites` are those to create, and `tables` all that they will become, partitions included."""
+        sql = self._sql
+        wanted = self._definitions(sites)
         paths = [*tables, *(path for _, path, _ in wanted)]
         namespaces = sorted({path.namespace for path in paths})
         present = {each.name for each in await self._catalog.namespaces()} | {self._home}
@@ -91,19 +119,57 @@ class Needs:
                 self.creation.append(
                     f"CREATE EXTENSION {sql.quote(each.name)} SCHEMA {sql.quote(path.namespace)}"
                 )
+        taken = set(staying)
         for site, path, each in wanted:
-            if each.kind == "sequence":
-                self._sequence(site, path, each)
-            elif each.kind != "extension":
-                self.creation += [self.search_path(site.source), *self._type(path, each.kind, each.native)]
+            if each.kind == "sequence" and path not in taken:
+                taken.add(path)
+                self._new_sequences.add(path)
+                self.creation += [
+                    f"CREATE SEQUENCE IF NOT EXISTS {sql.path(*path)} {each.native}",
+                    *self._comment(path, each),
+                ]
+            elif each.kind in ("type", "domain") and (create := self._type(path, each.kind, each.native)):
+                self.creation += [self.search_path(site.source), *create, *self._comment(path, each)]
+                self.notes += each.notes
 
-    def _sequence(self, site: Site, path: Path, sequence: Definition) -> None:
-        self.creation.append(f"CREATE SEQUENCE IF NOT EXISTS {self._sql.path(*path)} {sequence.native}")
-        if sequence.next_value is not None:
-            sql = advance(self._sql, self._sql.path(*path), sequence.next_value)
-            self.completion.append(statement(site, f"value of sequence {path.name}", sql))
-        elif not sequence.used:
-            site.leave_out(f"value of sequence {path.name}", "the source's user may not read it")
+    def _comment(self, path: Path, each: Definition) -> list[str]:
+        on = f"{each.kind.upper()} {self._sql.path(*path)}"
+        return [f"COMMENT ON {on} IS {self._sql.literal(each.comment)}"] if each.comment else []
+
+    async def plan_sequences(self, sites: Sequence[Site]) -> None:
+        """Follows `plan`. Sequences that stand alone move on, whether or not any of `sites` is new."""
+        sql = self._sql
+        wanted = [
+            (site, path, each) for site, path, each in self._definitions(sites) if each.kind == "sequence"
+        ]
+        found = await sql.fetch(_SEQUENCES, list({path.namespace for _, path, _ in wanted})) if wanted else []
+        movable = {Path(namespace, name): granted for namespace, name, granted in found}
+        movable |= dict.fromkeys(self._new_sequences, True)
+        for site, path, each in wanted:
+            name, subject = sql.path(*path), f"value of sequence {path.name}"
+            if each.next_value is not None and movable.get(path):
+                self.completion.append(statement(site, subject, advance(sql, name, each.next_value)))
+            elif path not in movable:
+                if not each.used:
+                    self.notes.append(
+                        Note.left_out("", f"sequence {path.name}", "the target has none of that name")
+                    )
+            elif each.next_value is not None:
+                why = f"that takes GRANT SELECT, UPDATE ON {name} TO {sql.user}"
+                self.notes.append(Note.left_out("", subject, why))
+            elif not each.used:
+                self.notes.append(Note.left_out("", subject, "the source's user may not read it"))
+
+    def ownership(self, site: Site) -> list[str]:
+        """Ties to a new table the new sequences that belong to its columns without numbering them."""
+        sql, statements = self._sql, []
+        for each in site.source.definitions:
+            if each.owner and (each.namespace, each.owner[0]) == (site.table.namespace, site.table.name):
+                path = Path(self.namespace(site.source, each.namespace), each.name)
+                if path in self._new_sequences and path.namespace == site.path.namespace:
+                    column = f"{sql.path(*site.path)}.{sql.quote(site.columns[each.owner[1]])}"
+                    statements.append(f"ALTER SEQUENCE {sql.path(*path)} OWNED BY {column}")
+        return statements
 
     def _type(self, path: Path, kind: str, native: str) -> list[str]:
         existing, name = self._existing.get(path), self._sql.path(*path)

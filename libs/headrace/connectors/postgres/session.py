@@ -51,14 +51,14 @@ class PostgresSession(Session):
     share_lock = "FOR SHARE"
 
     def __init__(self, driver: "asyncpg.Connection[Any]", connection: Connection, purpose: Purpose) -> None:
-        self.driver, self._connection, self._purpose = driver, connection, purpose
+        self.driver, self._connection, self.purpose = driver, connection, purpose
         self.version = driver.get_server_version().major
         self.user = self.quote(connection.username)
 
     async def configure(self, tag: Tag | None) -> None:
         name = f"{self._tag_prefix(tag)}{tag.attempt}" if tag else "headrace"
         settings = _SETTINGS | {"application_name": name}
-        if self._purpose == "source":
+        if self.purpose == "source":
             settings["default_transaction_read_only"] = "on"
         known = [(k, v) for k, v in settings.items() if k != "transaction_timeout" or self.version >= 17]
         [(self.identity, *_)] = await self.fetch(
@@ -71,7 +71,7 @@ class PostgresSession(Session):
         )
 
     def _tag_prefix(self, tag: Tag) -> str:
-        return f"headrace {self._purpose} {tag.lineage_id} "
+        return f"headrace {self.purpose} {tag.lineage_id} "
 
     @contextmanager
     def translated(self) -> Iterator[None]:
@@ -111,6 +111,17 @@ class PostgresSession(Session):
     async def execute(self, sql: str) -> None:
         with self.translated():
             await self.driver.execute(sql)
+
+    async def reading_path(self, namespace: str) -> str:
+        """The search path for all that reads a source's rows.
+
+        Without its extension's schema, an ltree key has no order, and a citext key that of text.
+        """
+        extensions = await self.fetch(
+            "SELECT DISTINCT nspname FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace"
+            " WHERE nspname <> 'pg_catalog' ORDER BY 1"
+        )
+        return self.names([namespace, self.default_namespace, *(name for (name,) in extensions)])
 
     async def savepoint(self, *, again: bool) -> None:
         await self.execute("RELEASE SAVEPOINT batch; " * again + "SAVEPOINT batch")  # They would nest.

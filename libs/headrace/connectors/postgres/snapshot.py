@@ -105,7 +105,8 @@ async def open_snapshot(
 
         async def session() -> PostgresSession:
             opened = await stack.enter_async_context(await connect())
-            await opened.execute(f"SET search_path = {opened.quote(namespace)}, public; SET lock_timeout = 0")
+            path = await opened.reading_path(namespace)
+            await opened.execute(f"SET search_path = {path}; SET lock_timeout = 0")
             return opened
 
         guard, *readers = await asyncio.gather(*(session() for _ in range(lanes + 1)))

@@ -25,13 +25,17 @@ _PLAIN = {
 _WITH_SECONDS = {"time": Kind.TIME, "timestamp": Kind.TIMESTAMP, "timestamptz": Kind.INSTANT}
 _OTHER = Type(kind=Kind.OTHER)
 _EVERY_INTERVAL_FIELD = 0x7FFF
+_NEVER_COPIED = ("pg_proc", "pg_operator", "pg_ts_config", "pg_ts_dict")
 
 
-def calls_user_function(catalog: str, oid: str) -> str:
-    """SQL that tells whether an object needs a function that is neither built in nor an extension's."""
+def calls_user_function(catalog: str, oid: str, column: str = "0") -> str:
+    """SQL that tells whether an object needs a function, or its like, that a user made."""
+    # The collation of a column or an index may be in the target, and is looked for there.
+    kinds = (*_NEVER_COPIED, "pg_collation") if catalog == "pg_attrdef" else _NEVER_COPIED
     return f"""EXISTS (
         SELECT FROM pg_depend d
-        WHERE d.classid = '{catalog}'::regclass AND d.objid = {oid} AND d.refclassid = 'pg_proc'::regclass
+        WHERE d.classid = '{catalog}'::regclass AND d.objid = {oid} AND d.objsubid = {column}
+          AND d.refclassid = ANY('{{{",".join(kinds)}}}'::regclass[])
           AND d.refobjid >= 16384 AND NOT EXISTS (
             SELECT FROM pg_depend e
             WHERE e.classid = d.refclassid AND e.objid = d.refobjid AND e.deptype = 'e'))"""
@@ -49,6 +53,7 @@ WITH RECURSIVE needed(oid) AS (
     UNION SELECT unnest({_PARTS}) FROM needed JOIN pg_type t USING (oid))
 SELECT t.oid, n.nspname AS namespace, t.typname AS name, t.typtype::text AS sort, t.typbasetype AS base,
     t.typtypmod AS modifier, t.typnotnull AS not_null, pg_get_expr(t.typdefaultbin, 0) AS default,
+    {calls_user_function("pg_type", "t.oid")} AS calls, obj_description(t.oid, 'pg_type') AS comment,
     t.typdelim::text AS delimiter, {_PARTS} AS parts, format_type(t.oid, -1) AS spelling,
     (SELECT e.oid FROM pg_type e WHERE e.oid = t.typelem AND e.typarray = t.oid) AS element,
     t.typsend <> 0 AND t.typreceive <> 0 AND NOT (t.oid < 16384 AND t.typname LIKE 'reg%') AS binary,
