@@ -45,7 +45,8 @@ async def complete(job: Job) -> None:
     job.stage(2, 90, "Building keys, indexes and constraints")
     layout, _ = job.prepared
     async with job.target() as target:
-        await target.complete(job.survey, layout, len(job.task.lanes), job.notify)
+        await target.build(job.survey, layout, len(job.task.lanes), job.notify)
+        await target.settle(job.survey, layout, job.notify)
         # In this order: a target without its progress would look restored to an open lineage.
         async with job.transaction() as tx:
             await checkpoints.close(tx, job.task.lineage_id)

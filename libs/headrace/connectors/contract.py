@@ -1,12 +1,14 @@
 """What the services ask of a connector. Every failure is a `HeadraceError`."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
+from headrace.messages.amendments import Amendment
 from headrace.messages.connections import Connection
 from headrace.messages.layout import Layout, Route, Routes
+from headrace.messages.log import Applied, Moment, Position
 from headrace.messages.plan import SourcePlan, TargetPlan
 from headrace.messages.progress import Chunk, Piece, Reject
 from headrace.messages.survey import Extract, Key, SourceSurvey, Survey
@@ -14,6 +16,8 @@ from headrace.tables import Note, Table, View
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from headrace.formats.changes import Changes
 
 Notify = Callable[[Note], Awaitable[None]]
 Emit = Callable[["pa.RecordBatch"], Awaitable[None]]
@@ -74,6 +78,28 @@ class Snapshot(Protocol):
     async def key_after(self, extract: Extract, chunk: Chunk, rows: int) -> Key | None:
         """The key that follows the first `rows` rows of the chunk, if it has more."""
 
+    def moment(self, extract: Extract) -> Moment | None:
+        """Where it stands in the log, if the source is followed. Exact for an extract that is not chunked."""
+
+
+class Log(Protocol):
+    """A source's committed changes, in the order of their commits. It keeps its own connections alive."""
+
+    retained_bytes: int | None  # How much log the source keeps for us, or that we have yet to read.
+
+    async def read(self, most: int) -> "Changes | Amendment":
+        """The next stretch, of bounded size, as soon as the source has no more to send.
+
+        It ends at the first commit at which it has `most` changes. An idle log gives its position about once
+        a second. After an amendment nothing follows, and what came since the last position is void.
+        """
+
+    async def end(self) -> int:
+        """The order of the log's end. A position that reaches it comes after all changes made until now."""
+
+    def release(self, position: Position) -> None:
+        """Nothing before it will be asked for again."""
+
 
 class Source(Protocol):
     async def fence(self, *, own: bool = False) -> None:
@@ -89,6 +115,29 @@ class Source(Protocol):
 
         Breaks off with `Interrupted` once the snapshot is in the way of the source's own work.
         """
+
+    async def attach(self, survey: SourceSurvey, start: Position | None) -> Position:
+        """Have the source keep the changes of all its extracts, and tell from where. Safe to repeat.
+
+        `start` is the answer that the lineage has stored, if any.
+        """
+
+    async def detach(self, owned: Sequence[str]) -> None:
+        """Remove what `attach` made. Safe to repeat."""
+
+    def follow(
+        self, survey: SourceSurvey, position: Position, copied: Mapping[int, Moment], notify: Notify
+    ) -> AbstractAsyncContextManager[Log]:
+        """The changes after `position`, without those that a table's moment in `copied` is known to have."""
+
+    async def outdated(self, survey: SourceSurvey, tables: Sequence[int]) -> Amendment | None:
+        """Renew or give up those of `tables`, which are yet to be copied, that have changed since the survey."""
+
+    async def amend(self, survey: SourceSurvey, amendment: Amendment, chunk_rows: int) -> SourceSurvey:
+        """Tables keep their numbers: one that is renewed retires, and comes again as a new one."""
+
+    async def with_sequences(self, survey: SourceSurvey) -> SourceSurvey:
+        """The survey with the values that its sequences have now."""
 
 
 @dataclass
@@ -114,6 +163,16 @@ class Sink(Protocol):
         """Make the rows durable together with `piece`, unless a later attempt has opened the target."""
 
 
+class ChangeSink(Protocol):
+    """The end of a log's lane. Nothing that it was given is visible before `commit`."""
+
+    async def apply(self, stretches: "Sequence[Changes]") -> dict[int, Written]:
+        """What became of each table's changes."""
+
+    async def commit(self, applied: Applied) -> None:
+        """Make the changes durable together with `applied`, unless a later attempt has opened the target."""
+
+
 class Target(Protocol):
     """Somewhere rows land. The target, not our store, knows what is done."""
 
@@ -123,11 +182,17 @@ class Target(Protocol):
     async def lay_out(self, survey: Survey, *, structure_only: bool) -> Layout:
         """Check every table against the write mode and schema policy. Changes nothing."""
 
+    async def amend(self, survey: Survey, layout: Layout) -> Layout:
+        """Bring the layout to the survey's revision, with more groups for `create`. Changes nothing."""
+
     async def open(self) -> None:
         """Shut out earlier attempts: none commits after this."""
 
     async def position(self) -> list[Piece]:
         """What the lineage has committed."""
+
+    async def applied(self) -> Applied | None:
+        """The lineage's last commit of changes."""
 
     async def recount(self, layout: Layout, pieces: Sequence[Piece], notify: Notify) -> None:
         """Refuse if rows have gone since `pieces` were committed, and warn if some came. Reads them all."""
@@ -142,8 +207,15 @@ class Target(Protocol):
         self, survey: Survey, layout: Layout, routes: Routes, notify: Notify
     ) -> AbstractAsyncContextManager[Sink]: ...
 
-    async def complete(self, survey: Survey, layout: Layout, workers: int, notify: Notify) -> None:
-        """Build what follows the rows. Safe to repeat."""
+    def change_sink(
+        self, survey: Survey, layout: Layout, routes: Routes, notify: Notify
+    ) -> AbstractAsyncContextManager[ChangeSink]: ...
+
+    async def build(self, survey: Survey, layout: Layout, workers: int, notify: Notify) -> None:
+        """Run the layout's statements that follow the rows. Safe to repeat."""
+
+    async def settle(self, survey: Survey, layout: Layout, notify: Notify) -> None:
+        """Do what depends on all rows and keys being there, such as setting sequences. Safe to repeat."""
 
     async def forget(self) -> None:
         """Remove the lineage's progress from the target. Safe to repeat."""

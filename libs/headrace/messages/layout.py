@@ -24,7 +24,7 @@ class Placement(Model):
     columns: tuple[str, ...]  # The target's name for each column of the extract.
     created: bool = False  # By this lineage.
     wave: int = 0  # Where foreign keys are enforced, a table waits for those of earlier waves.
-    completion: tuple[Statement, ...] = ()  # Keys, indexes and checks.
+    completion: tuple[Statement, ...] = ()  # Keys, indexes and checks. CDC clears it once they are built.
 
 
 class Layout(Model):
@@ -36,6 +36,7 @@ class Layout(Model):
     undo: tuple[str, ...] = ()  # Takes back a creation that failed half-way.
     links: tuple[Statement, ...] = ()  # Foreign keys: they need every table complete.
     notes: tuple[Note, ...] = ()
+    revision: int = 0  # Of the survey.
 
 
 class Route(Model):

@@ -12,6 +12,7 @@ Operator = Literal[
 WriteMode = Literal["fail_if_not_empty", "append", "truncate_and_load", "upsert"]
 SchemaPolicy = Literal["fail_if_exists", "validate_existing", "create_missing_only", "drop_and_recreate"]
 Rule = Literal["fail", "null", "skip"]
+Operation = Literal["insert", "update", "delete"]
 
 
 class Filter(Model):
@@ -43,6 +44,18 @@ class Query(Model):
     columns: tuple[str, ...] = ()  # The names that the user expects of the result, if given.
 
 
+class LogPlan(Model):
+    """How a source's changes are followed."""
+
+    name: str  # Unique to the configuration. Lower-case letters, digits and underscores; 48 at most.
+    snapshot: bool = False  # Whether the rows that are already there are copied first.
+    operations: tuple[Operation, ...] = ("insert", "update", "delete")
+    on_schema_change: Literal["follow", "stop"] = "follow"
+    slot: str = ""  # These three are the user's choices, if given.
+    publication: str = ""
+    start: str = ""  # `file:offset`.
+
+
 class SourcePlan(Model):
     connection_id: str
     database: str
@@ -51,6 +64,7 @@ class SourcePlan(Model):
     every_table: bool = False
     tables: tuple[SelectedTable, ...] = ()
     queries: tuple[Query, ...] = ()
+    log: LogPlan | None = None  # Set in CDC, which has one source.
 
 
 class Structure(Model):
@@ -75,10 +89,11 @@ class TargetPlan(Model):
 
 class Plan(Model):
     version: Literal[1] = 1
-    mode: Literal["load"] = "load"
+    mode: Literal["load", "cdc"] = "load"
     sources: tuple[SourcePlan, ...]
     target: TargetPlan
     structure_only: bool = False
+    until_caught_up: bool = False
     max_rows: int | None = None
     max_seconds: float | None = None
     reporting_interval: int = 3

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from headrace.messages.log import Counts, Moment
 from headrace.messages.survey import Key
 from headrace.tables import Model
 
@@ -22,20 +23,16 @@ class Mark(Model):
     chunk: int
     complete: bool = True  # False where a row limit cut the chunk.
     rest: Key | None = None  # The first key after the cut.
+    moment: Moment | None = None  # Of the snapshot, in CDC.
 
 
-class Piece(Model):
+class Piece(Counts):
     """One commit: a chunk, or as much of it as a row limit let through. The target keeps it too."""
 
     version: Literal[1] = 1
     run_id: str
     attempt: int
     mark: Mark
-    rows: int = 0  # Written.
-    bytes: int = 0
-    skipped_rows: int = 0
-    nulled_values: int = 0
-    zero_dates: int = 0  # Made NULL; not among `nulled_values`.
 
 
 class Reject(Model):

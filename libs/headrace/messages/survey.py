@@ -1,9 +1,9 @@
-"""What a load found in its sources. Stored once for each lineage."""
+"""What a lineage found in its sources. A load stores it once; CDC amends it."""
 
 from typing import Literal
 
 from headrace.messages.plan import Selection
-from headrace.tables import Column, Definition, Model, Note, Table
+from headrace.tables import Column, Definition, Expression, Model, Note, Table
 
 Key = tuple[str, ...]  # A value of a primary key, each column as text.
 
@@ -20,9 +20,30 @@ class Extract(Model):
     chunked: bool = False  # Whether it is read by key ranges.
     bounds: tuple[Key, ...] = ()  # The first key of every chunk but the first.
 
+    # The rest is for CDC.
+    copied: bool = True  # False if only its changes are wanted.
+    retired: bool = False  # The source has dropped it, or a later extract has taken its place.
+    identity: tuple[str, ...] = ()  # The columns by which the log names a row. Empty if that takes all.
+    watched: tuple[str, ...] = ()  # The identity, and the columns whose change sets off an unlogged cascade.
+    filtering: tuple[Column, ...] = ()  # Those that its filters need and that are not selected.
+    log_state: str = ""  # The connector's own notes.
+
     @property
     def chunks(self) -> int:
-        return len(self.bounds) + 1
+        return len(self.bounds) + 1 if self.copied and not self.retired else 0
+
+    @property
+    def logged(self) -> tuple[Column, ...]:
+        return (*self.table.columns, *self.filtering)
+
+
+class Reshaping(Model):
+    """How a table came by the form that its extract has. Columns go by their present names."""
+
+    table: int
+    before: Table
+    origins: dict[str, str]  # The earlier name of every column that is not new.
+    fills: dict[str, Expression] = {}  # The constant that the old rows hold in a new column, unless NULL.
 
 
 class SourceSurvey(Model):
@@ -33,6 +54,10 @@ class SourceSurvey(Model):
     extracts: tuple[Extract, ...]
     definitions: tuple[Definition, ...] = ()  # Each after those that it needs.
     notes: tuple[Note, ...] = ()
+    followed: bool = False  # Whether it is for CDC.
+    owned: tuple[str, ...] = ()  # What we make in the source to keep its log, and remove at a reset.
+    unlogged_cascades: bool = False  # Whether its log may lack what foreign keys do to other rows.
+    log_state: str = ""  # The connector's own notes.
 
 
 class Survey(Model):
@@ -40,6 +65,8 @@ class Survey(Model):
 
     version: Literal[1] = 1
     sources: tuple[SourceSurvey, ...]
+    revision: int = 0  # Counts the amendments. The layout catches up with each before the next is made.
+    reshaped: tuple[Reshaping, ...] = ()  # By the last of them. Its new tables come after all others.
 
     def extracts(self) -> list[Extract]:
         return [extract for source in self.sources for extract in source.extracts]

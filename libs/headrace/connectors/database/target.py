@@ -172,7 +172,7 @@ class DatabaseTarget(Generic[S]):
                 destinations(survey, layout, routes, self._plan),
             )
 
-    async def complete(self, survey: Survey, layout: Layout, workers: int, notify: Notify) -> None:
+    async def build(self, survey: Survey, layout: Layout, workers: int, notify: Notify) -> None:
         await self._progress.hold()
         # The largest first, so that the others fit around it.
         extracts = survey.extracts()
@@ -193,8 +193,10 @@ class DatabaseTarget(Generic[S]):
                 group.create_task(build_beside())
         for statement in layout.links:
             await _apply(self._session, statement, notify)
+
+    async def settle(self, survey: Survey, layout: Layout, notify: Notify) -> None:
         for extract, placement, now in zip(
-            extracts, layout.placements, await self._tables(layout), strict=True
+            survey.extracts(), layout.placements, await self._tables(layout), strict=True
         ):
             with explained(f"Completing {extract.label} failed", remedy="Correct that, and start again."):
                 await self._architect.settle(extract.label, extract.table, placement, now, notify)

@@ -1,0 +1,33 @@
+# For the codecs of change logs. `changes.py` has the meanings.
+
+from libc.stdint cimport int64_t, uint8_t
+
+from headrace.formats.columns cimport Builder, put_bytes, put_integer, put_null
+
+cdef enum:
+    INSERT = 0
+    UPDATE = 1
+    DELETE = 2
+    BEFORE = 3
+
+cdef enum:
+    LOGGED = 0
+    UNLOGGED = 1
+    IGNORED = 2
+
+cdef enum:
+    GIVEN = 0
+    UNCHANGED = 1
+    UNKNOWN = 2
+
+
+cdef inline int end_image(
+    Builder* columns, int width, int op, int links, int64_t seq, int64_t order, const uint8_t* absent
+) except -1 nogil:
+    """Add the details that follow an image's `width` columns. The caller counts the row."""
+    cdef Builder* details = columns + width
+    put_integer(details, op)
+    put_integer(details + 1, links)
+    put_integer(details + 2, seq)
+    put_integer(details + 3, order)
+    return put_null(details + 4) if absent == NULL else put_bytes(details + 4, absent, width)
