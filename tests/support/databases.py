@@ -143,7 +143,14 @@ class PostgresDatabase(Database):
             # From 15 on, this schema belongs to the database's owner anyway.
             self.admin.execute(f"ALTER SCHEMA public OWNER TO {self.user}")
 
+    def let_replicate(self):
+        self.admin.execute(f"ALTER ROLE {self.user} REPLICATION")
+
     def _drop(self, root):
+        readers = (
+            "SELECT pg_terminate_backend(active_pid, 5000) FROM pg_replication_slots WHERE database = %s"
+        )
+        root.execute(readers, [self.name])
         root.execute(f"DROP DATABASE IF EXISTS {self.name} WITH (FORCE)")
         # A test may have granted the login something in a database that is dropped later.
         with suppress(psycopg.errors.DependentObjectsStillExist):
@@ -182,6 +189,9 @@ class MySQLDatabase(Database):
             f"GRANT ALL ON {self.name}.* TO {self.user}",
             [self.password],
         )
+
+    def let_replicate(self):
+        self.admin.execute(f"GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {self.user}")
 
     def _drop(self, root):
         users = "SELECT id FROM information_schema.processlist WHERE db = %s OR user = %s"

@@ -18,6 +18,8 @@ _POSTGRES_SETTINGS = {
     "fsync": "off",
     "full_page_writes": "off",
     "max_connections": "300",
+    "max_replication_slots": "50",
+    "max_wal_senders": "50",
     "wal_level": "logical",
 }
 # Only durability and the zone differ from a new installation. The zone shows up code that assumes UTC.
@@ -28,6 +30,7 @@ _MYSQL_SETTINGS = {
     "innodb-flush-method": "nosync",
     "sync-binlog": "0",
 }
+_MARIADB_LOG = {"log-bin": "binlog", "binlog-format": "ROW"}
 
 
 @contextmanager
@@ -58,7 +61,7 @@ def mysql_server():
 
 @pytest.fixture(scope="session")
 def mariadb_server():
-    with _shared(MariaDBServer, "10.11", _MYSQL_SETTINGS) as server:
+    with _shared(MariaDBServer, "10.11", _MYSQL_SETTINGS | _MARIADB_LOG) as server:
         yield server
 
 

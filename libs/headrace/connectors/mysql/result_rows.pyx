@@ -88,7 +88,9 @@ cdef inline int decode_decimal(Builder* column, const uint8_t* at, size_t size) 
             malformed("a decimal is not a number")
         last, unit = last * 10 + (at[index] - c'0'), unit * 10
         if unit >> 60:
-            number, last, unit = number * unit + last, 0, 1
+            # On a line of its own: in a tuple, Cython would keep only 64 bits of it.
+            number = number * unit + last
+            last, unit = 0, 1
     number = number * unit + last
     return put_decimal(column, <int128>(-number if negative else number))
 
