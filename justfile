@@ -17,9 +17,13 @@ demo *arguments: build
 headrace *arguments: build
     exec headrace "$@"
 
-# Run all tests on two workers, or pytest with the given arguments
+# Run all but the exhaustive tests on two workers, or pytest with the given arguments
 test *arguments: build
-    pytest {{ if arguments == "" { "--numprocesses 2" } else { '"$@"' } }}
+    pytest {{ if arguments == "" { "--numprocesses 2 -m 'not exhaustive'" } else { '"$@"' } }}
+
+# Run all tests on two workers
+test-all *arguments: build
+    pytest --numprocesses 2 "$@"
 
 # Repeat the connector and value tests on the oldest and the newest version of each engine
 test-versions *arguments: build
