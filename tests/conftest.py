@@ -1,3 +1,8 @@
 """Fixtures for every test. Each is described where it is defined."""
 
-pytest_plugins = ["tests.support.loads", "tests.support.servers", "tests.support.stacks"]
+pytest_plugins = [
+    "tests.support.loads",
+    "tests.support.servers",
+    "tests.support.stacks",
+    "tests.support.streams",
+]

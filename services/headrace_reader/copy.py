@@ -14,6 +14,7 @@ from headrace.messages.progress import Chunk, Mark
 from headrace.store import checkpoints
 from headrace.tables import Note
 from headrace.worker.job import Job
+from headrace_reader.amending import amend
 from headrace_reader.remaining import remaining_chunks
 
 _REPORT_SECONDS = 1
@@ -30,10 +31,11 @@ _LATER_SNAPSHOT = Note(
 async def copy(job: Job) -> None:
     async with job.transaction() as tx:
         pieces = await checkpoints.pieces_of(tx, job.task.lineage_id)
-        taken = await checkpoints.rows_taken(tx, job.task.run_id)
+        taken = await checkpoints.rows_taken(tx, job.task.run_id, job.plan)
     extracts, source_of = job.survey.extracts(), job.survey.source_numbers()
     chunks = list(remaining_chunks(extracts, pieces))
-    if pieces:
+    follows = job.plan.mode == "cdc"
+    if pieces and not follows:
         await job.notify(_LATER_SNAPSHOT)
     job.stage(3, 20, f"Copying rows; chunks to go: {len(chunks):,}")
 
@@ -44,11 +46,15 @@ async def copy(job: Job) -> None:
             if tables := sorted({chunk.table for chunk in chunks if source_of[chunk.table] == number}):
                 source = await stack.enter_async_context(job.source(plan))
                 await source.fence()
+                if follows and (amendment := await source.outdated(survey, tables)):
+                    await amend(job, source, amendment)
+                    chunks.clear()
+                    break
                 snapshot = source.snapshot(
                     survey, [extracts[table] for table in tables], len(senders), job.notify
                 )
                 snapshots |= dict.fromkeys(tables, await stack.enter_async_context(snapshot))
-        budget = None if job.plan.max_rows is None else job.plan.max_rows - taken
+        budget = None if job.plan.max_rows is None or follows else job.plan.max_rows - taken
         await _Reading(job, chunks, snapshots, budget).into(senders)
 
 
@@ -114,7 +120,8 @@ class _Reading:
 
     async def _send(self, chunk: Chunk, sender: Sender) -> _Sent:
         extract, snapshot = self._extracts[chunk.table], self._snapshots[chunk.table]
-        sent, mark, limit = _Sent(chunk), Mark(table=chunk.table, chunk=chunk.number), None
+        sent, limit = _Sent(chunk), None
+        mark = Mark(table=chunk.table, chunk=chunk.number, moment=snapshot.moment(extract))
         if self._budget is not None and not extract.chunked:
             limit = self._budget + 1  # One more shows whether that was all.
         elif self._budget is not None and (rest := await snapshot.key_after(extract, chunk, self._budget)):

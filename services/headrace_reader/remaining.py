@@ -11,6 +11,8 @@ def remaining_chunks(extracts: Sequence[Extract], pieces: Sequence[Piece]) -> It
     """`pieces` come oldest first."""
     marks = {(piece.mark.table, piece.mark.chunk): piece.mark for piece in pieces}
     for table, extract in enumerate(extracts):
+        if not extract.chunks:
+            continue
         for number, (low, high) in enumerate(
             zip((None, *extract.bounds), (*extract.bounds, None), strict=True)
         ):

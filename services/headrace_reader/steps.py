@@ -2,9 +2,10 @@
 
 from headrace.messages.runs import Step
 from headrace.messages.survey import Survey
-from headrace.store import checkpoints
+from headrace.store import checkpoints, following
 from headrace.worker.job import Job, Steps
 from headrace_reader.copy import copy
+from headrace_reader.follow import follow
 
 
 async def survey(job: Job) -> None:
@@ -17,6 +18,9 @@ async def survey(job: Job) -> None:
     whole = Survey(sources=tuple(found))
     async with job.transaction() as tx:
         await checkpoints.save_survey(tx, job.task.lineage_id, whole)
+        if (first := job.plan.sources[0]).log:
+            source_plan = first.model_dump(mode="json")
+            await checkpoints.change(tx, job.task.lineage_id, engine=job.engine(first), source=source_plan)
     for extract in whole.extracts():
         rows, size = extract.table.estimated_rows, extract.table.estimated_bytes
         facts = {"table": extract.label, "estimatedRows": rows, "estimatedSizeBytes": size}
@@ -29,10 +33,24 @@ async def survey(job: Job) -> None:
     await job.notify(*(note for source in found for note in source.notes))
 
 
+async def attach(job: Job) -> None:
+    async with job.source(job.plan.sources[0]) as source:
+        await source.fence()
+        start = await source.attach(job.survey.sources[0], job.checkpoint.start)
+    async with job.transaction() as tx:
+        await following.save_start(tx, job.task.lineage_id, job.checkpoint.start or start)
+
+
 async def release(job: Job) -> None:
     for plan in job.plan.sources:
         async with job.source(plan) as source:
             await source.fence(own=True)
 
 
-STEPS: Steps = {Step.SURVEY: survey, Step.COPY: copy, Step.RELEASE: release}
+STEPS: Steps = {
+    Step.SURVEY: survey,
+    Step.ATTACH: attach,
+    Step.COPY: copy,
+    Step.FOLLOW: follow,
+    Step.RELEASE: release,
+}

@@ -53,9 +53,9 @@ class Scheduler:
             # Listed first, so that a lane that opens meanwhile is not taken for a stale one.
             lanes = [Lane.of_stream(info.config.name or "") for info in await jetstream.streams_info()]
             async with self._service.store.transaction() as tx:
-                copying = await scheduling.copying(tx)
+                in_use = await scheduling.open_lanes(tx)
             for lane in lanes:
-                if lane and (lane.run_id, lane.attempt) not in copying:
+                if lane and lane not in in_use:
                     await jetstream.delete_stream(lane.stream)
 
 

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field
 
 from headrace.errors import Retry
-from headrace.lanes.names import STREAM_BYTES
+from headrace.lanes.names import LOG_LANE, STREAM_BYTES
 from headrace.messages.reports import LogReport
-from headrace.messages.runs import Outcome, Role, Status, Step, Wanted
+from headrace.messages.runs import FLOWING, Outcome, Role, Stage, Status, Step, Wanted
 from headrace.settings import Settings
 from headrace.store import Transaction, checkpoints, scheduling, services
 from headrace.store.scheduling import Run
 
-_DRAIN_SECONDS = 2  # For the chunks under way, before a pause or stop abandons them.
+_DRAIN_SECONDS = 2  # For the rows under way, before a pause or stop abandons them.
 _RELEASE_SECONDS = 5  # A server that is down must not hold up a stop.
 _LONGEST_BACK_OFF = 30
 _HALTS = {Wanted.PAUSE: Status.PAUSED, Wanted.STOP: Status.STOPPED, Wanted.FORCE_STOP: Status.STOPPED}
@@ -40,7 +40,7 @@ class Reconciler:
             return await self._next_step(run)
         elif not self._halt(run):
             return False
-        elif run.step is not Step.COPY or run.wanted is Wanted.FORCE_STOP:
+        elif run.step not in FLOWING or run.wanted is Wanted.FORCE_STOP:
             await self._release(run)
         elif run.draining_seconds is None:
             await scheduling.drain(self.tx, run)
@@ -68,37 +68,58 @@ class Reconciler:
         return True
 
     async def _next_step(self, run: Run) -> bool:
-        if run.step is Step.COMPLETE or self._halt(run):
+        follows = run.plan.mode == "cdc"
+        if run.step is Step.COMPLETE and run.caught_up:
+            await self._end(run, Status.FINISHED)
+        elif self._halt(run) or run.closed:
             await self._set_step(run, None)
-            return True
-        if run.step is Step.SURVEY:
+        elif run.step is Step.SURVEY:
             await self._set_step(run, Step.PREPARE, "writer")
-            return True
-
-        left = 0 if run.plan.structure_only else await checkpoints.chunks_left(self.tx, run.lineage_id)
-        most = run.plan.max_rows
-        if not left:
-            await scheduling.set_step(self.tx, run, Step.COMPLETE, [("writer", range(self._lanes(run)))])
-            self.lanes_ended = True
-        elif most is not None and await checkpoints.rows_taken(self.tx, run.id) >= most:
-            await scheduling.change(self.tx, run, outcome=Status.EVENT_LIMIT_REACHED)
-            await self._set_step(run, None)
-        elif run.step is Step.COPY:  # It drained for a pause that was then taken back.
-            await self._set_step(run, None)
-        elif not await self._start_copy(run, 1 if most is not None else left):
+        elif follows and not run.attached:
+            if run.step is Step.PREPARE:
+                await self._set_step(run, Step.ATTACH, "reader")
+            else:  # The survey was amended. A new attempt begins with the target.
+                await self._set_step(run, None)
+        elif not await self._move_data(run):
             return False
-        if run.status is Status.READY:
+        elif run.status is Status.READY:
             await scheduling.set_status(self.tx, run, Status.RUNNING)
         return True
+
+    async def _move_data(self, run: Run) -> bool:
+        """False while other runs hold all the lane memory."""
+        follows, most = run.plan.mode == "cdc", run.plan.max_rows
+        left = 0 if run.plan.structure_only else await checkpoints.chunks_left(self.tx, run.lineage_id)
+        if not left and (not follows or run.caught_up or run.stage in (Stage.COPYING, Stage.PASSED)):
+            await scheduling.set_step(self.tx, run, Step.COMPLETE, [("writer", range(self._lanes(run)))])
+            self.lanes_ended = True
+        elif most is not None and await checkpoints.rows_taken(self.tx, run.id, run.plan) >= most:
+            await self._end(run, Status.EVENT_LIMIT_REACHED)
+        elif run.step in FLOWING:  # It drained for a pause that was then taken back.
+            await self._set_step(run, None)
+        elif left:
+            return await self._start_copy(run, 1 if most is not None and not follows else left)
+        elif await self._free_lanes():
+            lanes = [LOG_LANE + (run.stage is Stage.COMPLETED)]  # An attempt may follow in both stages.
+            await scheduling.set_step(self.tx, run, Step.FOLLOW, [("reader", lanes), ("writer", lanes)])
+        else:
+            return False
+        return True
+
+    async def _end(self, run: Run, status: Status) -> None:
+        await scheduling.change(self.tx, run, outcome=status)
+        await self._set_step(run, None)
+
+    async def _free_lanes(self) -> int:
+        room = (self.settings.lane_memory_mb << 20) // STREAM_BYTES
+        return max(0, room - await scheduling.lanes_in_use(self.tx))
 
     def _lanes(self, run: Run) -> int:
         """Deadlocks and a lack of connections or memory all ease with fewer."""
         return max(1, self.settings.lanes >> run.failures)
 
     async def _start_copy(self, run: Run, most_lanes: int) -> bool:
-        """False while other runs hold all the lane memory."""
-        free = (self.settings.lane_memory_mb << 20) // STREAM_BYTES - await scheduling.lanes_in_use(self.tx)
-        lanes = range(min(self._lanes(run), most_lanes, free))
+        lanes = range(min(self._lanes(run), most_lanes, await self._free_lanes()))
         if not lanes:
             return False
         writers = min(len(lanes), (await services.alive(self.tx)).get("writer") or 1)
@@ -128,5 +149,5 @@ class Reconciler:
         await self._set_step(run, Step.RELEASE, *roles)
 
     async def _set_step(self, run: Run, step: Step | None, *roles: Role) -> None:
-        self.lanes_ended |= run.step is Step.COPY
+        self.lanes_ended |= run.step in FLOWING
         await scheduling.set_step(self.tx, run, step, [(role, ()) for role in roles])

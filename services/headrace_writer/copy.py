@@ -31,7 +31,7 @@ async def _attend(job: Job, target: Target, lanes: Lanes, lane: Lane) -> None:
             await sink.commit(piece)
             async with job.transaction() as tx:
                 await checkpoints.add_pieces(tx, job.task.lineage_id, [piece])
-            await receiver.settle(send_again=False)
+            await receiver.settle()
 
 
 async def _write_chunk(job: Job, sink: Sink, frame: Frame, receiver: Receiver) -> Piece:
@@ -39,16 +39,10 @@ async def _write_chunk(job: Job, sink: Sink, frame: Frame, receiver: Receiver) -
     counts: Counter[str] = Counter()
     while isinstance(frame, Rows):
         written = await sink.write(frame.table, frame.batch)
-        counts.update(
-            rows=written.rows,
-            bytes=frame.batch.nbytes,
-            skipped_rows=len(written.rejects),
-            nulled_values=written.nulled_values,
-            zero_dates=written.zero_dates,
-        )
+        counts.update(written.counts, bytes=frame.batch.nbytes)
         if written.rejects:
             async with job.transaction() as tx:
-                await checkpoints.add_rejects(tx, job.task, frame.table, frame.chunk, written.rejects)
+                await checkpoints.add_rejects(tx, job.task, frame.table, written.rejects, chunk=frame.chunk)
         frame = await receiver.receive()
     return Piece.model_validate(
         {"run_id": job.task.run_id, "attempt": job.task.attempt, "mark": frame, **counts}

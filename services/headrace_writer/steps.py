@@ -1,57 +1,104 @@
 """The writer's part in each step of an attempt."""
 
+from headrace.connectors.contract import Target
 from headrace.errors import Refused
-from headrace.messages.runs import Step
-from headrace.store import checkpoints
+from headrace.messages.layout import Layout
+from headrace.messages.runs import Stage, Step
+from headrace.store import checkpoints, following
 from headrace.worker.job import Job, Steps
 from headrace_writer.copy import copy
+from headrace_writer.follow import follow
 
 
 async def prepare(job: Job) -> None:
     job.stage(2, 10, "Checking and preparing the target")
-    lineage_id = job.task.lineage_id
+    lineage_id, saved = job.task.lineage_id, job.checkpoint
     async with job.target() as target:
         await target.fence()
-        layout = job.checkpoint.layout or await target.lay_out(
-            job.survey, structure_only=job.plan.structure_only
-        )
+        layout = saved.layout or await target.lay_out(job.survey, structure_only=job.plan.structure_only)
+        await _require_not_restored(job, target)
+        if layout.revision < job.survey.revision:
+            layout = await target.amend(job.survey, layout)
         # This also proves that we are current. A later attempt would end the connection that we now hold.
         async with job.transaction() as tx:
             await checkpoints.save_layout(tx, job.task, layout)
-            known = await checkpoints.pieces_of(tx, lineage_id)
-        if known and not set(known) <= set(await target.position()):
-            raise Refused(
-                "The target lacks rows that this load had committed; it may have been restored or emptied.",
-                remedy="Reset the configuration and load afresh, with the schemaPolicy drop_and_recreate.",
-            )
         try:
             await target.open()
             await target.create(layout)
         except Refused:
-            if not job.checkpoint.routes:  # No attempt has got further, so the target is as it was.
+            if not saved.routes:  # No attempt has got further, so the target is as it was.
                 async with job.transaction() as tx:
                     await checkpoints.drop_layout(tx, lineage_id)
             raise
         committed, routes = await target.position(), await target.routes(job.survey, layout)
-        if committed and all(piece.run_id != job.task.run_id for piece in committed):
+        resumes = committed and all(piece.run_id != job.task.run_id for piece in committed)
+        if resumes and saved.stage is Stage.COPYING and not saved.applied:
             await target.recount(layout, committed, job.notify)  # Between runs, the tables were the user's.
+        if job.plan.mode == "cdc" and not saved.start:
+            async with target.change_sink(job.survey, layout, routes, job.notify):
+                pass  # Whatever it would refuse, it refuses before the source is touched.
+        await _take_over(job, target)
         async with job.transaction() as tx:
-            await checkpoints.add_pieces(tx, lineage_id, committed)
             await checkpoints.save_routes(tx, lineage_id, routes)
     await job.notify(*layout.notes)
 
 
+async def _require_not_restored(job: Job, target: Target) -> None:
+    async with job.transaction() as tx:
+        known = await checkpoints.pieces_of(tx, job.task.lineage_id)
+    behind = bool(known) and not set(known) <= set(await target.position())
+    if ours := job.checkpoint.applied:
+        theirs = await target.applied()
+        behind |= not theirs or theirs.serial < ours.serial
+    if behind:
+        raise Refused(
+            "The target lacks rows that this stream had committed; it may have been restored or emptied.",
+            remedy="Reset the configuration and load afresh, with the schemaPolicy drop_and_recreate.",
+        )
+
+
+async def _take_over(job: Job, target: Target) -> None:
+    """Bring the store up to what the target has committed."""
+    committed = await target.position()
+    applied = await target.applied() if job.plan.mode == "cdc" else None
+    async with job.transaction() as tx:
+        await checkpoints.add_pieces(tx, job.task.lineage_id, committed)
+        if applied:
+            await following.save_applied(tx, job.task.lineage_id, applied)
+        if job.plan.mode == "cdc" and job.task.step is Step.PREPARE:
+            await following.drop_rejects_after(tx, job.task.lineage_id, applied.serial if applied else 0)
+
+
 async def complete(job: Job) -> None:
     job.stage(2, 90, "Building keys, indexes and constraints")
-    layout, _ = job.prepared
+    (layout, _), extracts = job.prepared, job.survey.extracts()
+    copied = any(extract.chunks for extract in extracts[job.checkpoint.completed :])
     async with job.target() as target:
+        if job.plan.mode == "cdc" and job.checkpoint.stage is Stage.COPYING and copied:
+            await target.build(job.survey, _keys_of(job, layout), len(job.task.lanes), job.notify)
+            async with job.transaction() as tx:
+                await checkpoints.change(tx, job.task.lineage_id, stage=Stage.CATCHING_UP)
+            return
         await target.build(job.survey, layout, len(job.task.lanes), job.notify)
         await target.settle(job.survey, layout, job.notify)
+        if job.plan.mode == "cdc":
+            async with job.transaction() as tx:
+                await following.save_completed(tx, job.task.lineage_id, layout)
+            return
         # In this order: a target without its progress would look restored to an open lineage.
         async with job.transaction() as tx:
             await checkpoints.close(tx, job.task.lineage_id)
         await target.forget()
     job.stage(5, 100, "Finished")
+
+
+def _keys_of(job: Job, layout: Layout) -> Layout:
+    """What can be built while the log is behind a snapshot. Rows of several moments may break the rest."""
+    placements = (
+        each.but(completion=tuple(s for s in each.completion if s.required or not extract.chunked))
+        for each, extract in zip(layout.placements, job.survey.extracts(), strict=True)
+    )
+    return layout.but(placements=tuple(placements), links=())
 
 
 async def release(job: Job) -> None:
@@ -60,9 +107,13 @@ async def release(job: Job) -> None:
         if job.checkpoint.closed:
             await target.forget()
         elif job.checkpoint.routes:
-            committed = await target.position()
-            async with job.transaction() as tx:
-                await checkpoints.add_pieces(tx, job.task.lineage_id, committed)
+            await _take_over(job, target)
 
 
-STEPS: Steps = {Step.PREPARE: prepare, Step.COPY: copy, Step.COMPLETE: complete, Step.RELEASE: release}
+STEPS: Steps = {
+    Step.PREPARE: prepare,
+    Step.COPY: copy,
+    Step.COMPLETE: complete,
+    Step.FOLLOW: follow,
+    Step.RELEASE: release,
+}

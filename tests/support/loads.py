@@ -114,10 +114,11 @@ class Loads:
         `source` may also be a list of ready entries.
         """
         entries = source if isinstance(source, list) else [self.entry(source, tables) | (entry or {})]
+        return self.store(target, db=db, **{"mode": "load", "source": {"connections": entries}} | top_level)
+
+    def store(self, target, *, db=None, **top_level):
         body = {
             "name": f"into {target.name}",
-            "mode": "load",
-            "source": {"connections": entries},
             "target": {"id": self.connection(target), "spec": {"db": {"database": target.name} | (db or {})}},
         }
         return _answer(self.stack.http.post("/stream-configs", json=body | top_level))["id"]

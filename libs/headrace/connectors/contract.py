@@ -131,7 +131,7 @@ class Source(Protocol):
         """The changes after `position`, without those that a table's moment in `copied` is known to have."""
 
     async def outdated(self, survey: SourceSurvey, tables: Sequence[int]) -> Amendment | None:
-        """Renew or give up those of `tables`, which are yet to be copied, that have changed since the survey."""
+        """Renew or give up those of `tables`, all yet to be copied, that have changed since the survey."""
 
     async def amend(self, survey: SourceSurvey, amendment: Amendment, chunk_rows: int) -> SourceSurvey:
         """Tables keep their numbers: one that is renewed retires, and comes again as a new one."""
@@ -148,6 +148,12 @@ class Written:
     rejects: list[Reject]
     nulled_values: int = 0
     zero_dates: int = 0
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """As `Counts` names them."""
+        rules = {"nulled_values": self.nulled_values, "zero_dates": self.zero_dates}
+        return {"rows": self.rows, "skipped_rows": len(self.rejects), **rules}
 
 
 class SendAgain(Exception):

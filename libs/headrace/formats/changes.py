@@ -100,6 +100,10 @@ class Images:
         """How many changes they are."""
         return len(self) - int(self.are(Op.BEFORE).true_count)
 
+    @property
+    def size(self) -> int:
+        return int(self.batch.get_total_buffer_size())
+
     def filter(self, where: Values) -> "Images":
         return Images(self.batch.filter(where))
 
@@ -133,4 +137,4 @@ class Changes:
 
     @property
     def size(self) -> int:
-        return sum(images.batch.get_total_buffer_size() for images in self.images.values())
+        return sum(images.size for images in self.images.values())

@@ -1,4 +1,4 @@
-"""What a lane carries. As bytes: the length of a JSON header, the header, and rows as an Arrow stream."""
+"""What a lane carries. As bytes: a JSON header's length, the header, and an Arrow stream for each batch."""
 
 import struct
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from typing import Literal
 
 import pyarrow as pa
 
+from headrace.formats.changes import Changes, Images, Truncation
+from headrace.messages.log import Position
 from headrace.messages.progress import Mark
 from headrace.tables import Model
 
@@ -24,27 +26,44 @@ class End:
     """Nothing follows in this lane."""
 
 
-Frame = Rows | Mark | End
+Frame = Rows | Mark | Changes | End
+
+
+class _Stretch(Model):
+    tables: tuple[int, ...]
+    truncations: tuple[Truncation, ...]
+    position: Position | None
+    ahead: frozenset[int]
+    replayed: frozenset[int]
 
 
 class _Header(Model):
     version: Literal[1] = 1
     rows_of: tuple[int, int] | None = None
     mark: Mark | None = None
+    stretch: _Stretch | None = None
+
+
+def _parts(frame: Frame) -> tuple[_Header, list[pa.RecordBatch]]:
+    match frame:
+        case Rows():
+            return _Header(rows_of=(frame.table, frame.chunk)), [frame.batch]
+        case Changes():
+            stretch = _Stretch.model_validate(vars(frame) | {"tables": tuple(frame.images)})
+            return _Header(stretch=stretch), [images.batch for images in frame.images.values()]
+    return _Header(mark=frame if isinstance(frame, Mark) else None), []
 
 
 def encode(frame: Frame) -> memoryview:
-    header = _Header(
-        rows_of=(frame.table, frame.chunk) if isinstance(frame, Rows) else None,
-        mark=frame if isinstance(frame, Mark) else None,
-    ).model_dump_json()
-    text = header.encode().ljust(-(-len(header.encode()) // 8) * 8)  # Arrow's buffers must stay aligned.
+    header, batches = _parts(frame)
+    text = header.model_dump_json().encode()
+    text = text.ljust(-(-len(text) // 8) * 8)  # Arrow's buffers must stay aligned.
 
     def write(sink: pa.NativeFile) -> None:
         sink.write(_LENGTH.pack(len(text)) + text)
-        if isinstance(frame, Rows):
-            with pa.ipc.new_stream(sink, frame.batch.schema) as stream:
-                stream.write_batch(frame.batch)
+        for batch in batches:
+            with pa.ipc.new_stream(sink, batch.schema) as stream:
+                stream.write_batch(batch)
 
     write(counter := pa.MockOutputStream())
     buffer = pa.allocate_buffer(counter.size())
@@ -55,6 +74,15 @@ def encode(frame: Frame) -> memoryview:
 def decode(data: bytes) -> Frame:
     end = _LENGTH.size + _LENGTH.unpack_from(data)[0]
     header = _Header.model_validate_json(data[_LENGTH.size : end])
+    rest = pa.BufferReader(pa.py_buffer(data).slice(end))
+
+    def batch() -> pa.RecordBatch:
+        [only] = pa.ipc.open_stream(rest)
+        return only
+
     if header.rows_of:
-        return Rows(*header.rows_of, pa.ipc.open_stream(pa.py_buffer(data).slice(end)).read_next_batch())
+        return Rows(*header.rows_of, batch())
+    if told := header.stretch:
+        images = {table: Images(batch()) for table in told.tables}
+        return Changes(images, told.truncations, told.position, ahead=told.ahead, replayed=told.replayed)
     return header.mark or End()

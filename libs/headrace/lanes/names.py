@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 WINDOW_BYTES = 4 << 20  # What a sender may have sent that the receiver has not consumed.
 STREAM_BYTES = 6 << 20
+LOG_LANE = 100  # Above those of the copy step, whose streams may still be there.
 
 _PREFIX = "headrace-lane-"
 

@@ -21,6 +21,7 @@ from nats.aio.msg import Msg
 from nats.js import api
 
 from headrace.errors import Interrupted, Refused
+from headrace.formats.changes import Changes
 from headrace.lanes import frames
 from headrace.lanes.frames import Frame
 from headrace.lanes.names import STREAM_BYTES, WINDOW_BYTES, Lane
@@ -81,6 +82,13 @@ class Sender:
             self._granted.clear()
             await self._granted.wait()
 
+    @property
+    def settled(self) -> int:
+        return self._answer.settled
+
+    async def more_settled(self, known: int) -> None:
+        await self._until(lambda answer: answer.settled > known)
+
     async def returned(self) -> tuple[int, ...]:
         """Wait until every mark is settled. Gives the numbers, from 0, of all that were ever returned."""
         await self._until(lambda answer: answer.settled == self._marks)
@@ -88,13 +96,13 @@ class Sender:
 
     async def send(self, frame: Frame) -> None:
         data = frames.encode(frame)
-        self._marks += isinstance(frame, Mark)
+        self._marks += isinstance(frame, Mark) or (isinstance(frame, Changes) and frame.position is not None)
         count = -(-len(data) // self._most)
         size = -(-len(data) // count)
         for start in range(0, len(data), size):
             part = data[start : start + size]
             # Only rows wait for room, but nothing is sent before the first credit says that the lane exists.
-            needed = self._sent + len(part) if isinstance(frame, frames.Rows) else 1
+            needed = self._sent + len(part) if isinstance(frame, frames.Rows | Changes) else 1
             await self._until(partial(_grants, needed))
             self._sent += len(part)
             await self._send_part(_Part.LAST if start + size >= len(data) else _Part.MORE, part)
@@ -124,11 +132,11 @@ class Receiver:
     async def _grant(self) -> None:
         await _publish(self._client, self._lane.credit_subject, self._answer.model_dump_json().encode())
 
-    async def settle(self, *, send_again: bool) -> None:
-        """Answer the last mark."""
+    async def settle(self, marks: int = 1, *, send_again: bool = False) -> None:
+        """Answer the oldest marks that are open."""
         said = self._answer
         self._answer = said.but(
-            settled=said.settled + 1, returned=said.returned + (said.settled,) * send_again
+            settled=said.settled + marks, returned=said.returned + (said.settled,) * send_again
         )
         await self._grant()
 

@@ -35,6 +35,8 @@ class ReadingReport(Model):
     attempt: int
     rows: dict[int, int]
     bytes: int
+    lag_seconds: float | None = None  # These two while it follows a log.
+    retained_bytes: int | None = None
 
 
 class LogReport(Model):

@@ -37,9 +37,23 @@ class Step(StrEnum):
 
     SURVEY = "survey"  # Read the sources' structure and cut it into chunks.
     PREPARE = "prepare"  # Check the target, fence it, create tables and read its progress.
+    ATTACH = "attach"  # In CDC: have the source keep its log for us.
     COPY = "copy"
     COMPLETE = "complete"  # Build keys, indexes and constraints; set sequences.
+    FOLLOW = "follow"  # In CDC: apply the log.
     RELEASE = "release"  # End whatever a broken-off attempt still has running at either end.
+
+
+FLOWING = (Step.COPY, Step.FOLLOW)  # The steps that have lanes.
+
+
+class Stage(StrEnum):
+    """How far the handoff from snapshot to log is. A new table takes the lineage back to the first."""
+
+    COPYING = "copying"
+    CATCHING_UP = "catching_up"  # The tables have their primary keys.
+    PASSED = "passed"  # The log has passed the newest snapshot.
+    COMPLETED = "completed"  # The tables have all their indexes and constraints.
 
 
 class Task(Model):

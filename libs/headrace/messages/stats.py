@@ -9,6 +9,8 @@ from pydantic.alias_generators import to_camel
 from headrace.messages.runs import Status, Step
 from headrace.tables import Model
 
+_MUCH_LOG_BYTES = 1 << 30
+
 
 class Public(Model):
     """JSON that users read: its keys are camelCase."""
@@ -42,12 +44,29 @@ class SnapshotCopy(Public):
     """Counts the tables that are copied by key ranges."""
 
     status: Literal["pending", "copying", "completed", "failed"]
-    mode: Literal["load"] = "load"
+    mode: Literal["load", "cdc_bootstrap"] = "load"
     strategy: Literal["pk_range"] = "pk_range"
     tables_planned: int
     tables_completed: int
     chunks_planned: int
     chunks_completed: int
+
+
+class Bootstrap(Public):
+    """The handoff from the initial snapshot to the log."""
+
+    engine: str
+    phase: Literal["pending", "copying", "catching_up", "completed", "failed"]
+    handoff_position: str | None = Field(None, exclude_if=absent)
+
+
+class Reliability(Public):
+    checkpoint: str | None = Field(description="The last position committed to the target.")
+    checkpoint_at: datetime | None
+    resumed: bool
+    lag_seconds: float | None = Field(description="The age of the oldest change that the target may lack.")
+    retained_log_bytes: int | None = Field(description="Log that the source must keep for this stream.")
+    warning: str | None = Field(None, exclude_if=absent)
 
 
 class TableStats(Public):
@@ -57,6 +76,7 @@ class TableStats(Public):
     target: str | None
     rows: int
     rows_read: int
+    changes: int = Field(0, description="Applied from the log; not among `rows`.")
     bytes: int
     estimated_rows: int
     chunks_planned: int
@@ -77,6 +97,8 @@ class Progress(Public):
     error: str | None = Field(None, exclude_if=absent)
     nodes: tuple[Node, Node]
     snapshot_copy: SnapshotCopy | None = Field(None, exclude_if=absent)
+    bootstrap: Bootstrap | None = Field(None, exclude_if=absent)
+    reliability: Reliability | None = Field(None, exclude_if=absent)
 
     @property
     def source(self) -> NodeStat:
@@ -100,3 +122,12 @@ def size_text(size: float) -> str:
         size /= 1024
         del units[0]
     return f"{size:.0f} B" if units[0] == "B" else f"{size:.2f} {units[0]}"
+
+
+def retention_warning(retained: int | None) -> str | None:
+    if retained is None or retained < _MUCH_LOG_BYTES:
+        return None
+    return (
+        f"This stream needs {size_text(retained)} of the source's log, which may fill its disk or be purged."
+        " Let the stream catch up, or reset its configuration."
+    )

@@ -1,9 +1,11 @@
 """What a lineage found in its sources. A load stores it once; CDC amends it."""
 
-from typing import Literal
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
 
 from headrace.messages.plan import Selection
-from headrace.tables import Column, Definition, Expression, Model, Note, Table
+from headrace.tables import Column, Definition, Expression, ForeignKey, Model, Note, Table
+from headrace.tables.structure import Event
 
 Key = tuple[str, ...]  # A value of a primary key, each column as text.
 
@@ -46,6 +48,12 @@ class Reshaping(Model):
     fills: dict[str, Expression] = {}  # The constant that the old rows hold in a new column, unless NULL.
 
 
+class Cascade(NamedTuple):
+    parent: int
+    child: int
+    key: ForeignKey
+
+
 class SourceSurvey(Model):
     alias: str
     database: str = ""  # Equal for the same database, however it was reached.
@@ -58,6 +66,24 @@ class SourceSurvey(Model):
     owned: tuple[str, ...] = ()  # What we make in the source to keep its log, and remove at a reset.
     unlogged_cascades: bool = False  # Whether its log may lack what foreign keys do to other rows.
     log_state: str = ""  # The connector's own notes.
+
+    def cascades(self) -> Iterator[Cascade]:
+        """The foreign keys whose actions the log may leave out."""
+        live = {n: extract.table for n, extract in enumerate(self.extracts) if not extract.retired}
+        numbers = {(table.namespace, table.name): number for number, table in live.items()}
+        for child, table in live.items() if self.unlogged_cascades else ():
+            for key in table.foreign_keys:
+                parent = numbers.get((key.parent_namespace, key.parent))
+                if parent is not None and (key.acts_on("delete") or key.acts_on("update")):
+                    yield Cascade(parent, child, key)
+
+    def below(self, tables: Iterable[int], event: Event | None = None) -> set[int]:
+        """The tables that such actions may reach, directly or not, after an `event` in one of `tables`."""
+        cascades, start = list(self.cascades()), set(tables)
+        found = {c.child for c in cascades if c.parent in start and (not event or c.key.acts_on(event))}
+        while more := {each.child for each in cascades if each.parent in found} - found:
+            found |= more
+        return found
 
 
 class Survey(Model):

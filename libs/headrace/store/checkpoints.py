@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from sqlalchemy import (
     ARRAY,
@@ -21,19 +20,19 @@ from sqlalchemy.dialects.postgresql import insert
 
 from headrace.errors import Refused
 from headrace.messages.layout import Layout, Routes
+from headrace.messages.log import Applied, Position
 from headrace.messages.plan import Plan
-from headrace.messages.progress import Mark, Piece, Reject
-from headrace.messages.runs import ACTIVE, Task
+from headrace.messages.progress import Piece, Reject
+from headrace.messages.runs import ACTIVE, Stage, Task
 from headrace.messages.survey import Survey
 from headrace.store import Transaction
-from headrace.store.schema import lineage_tables, lineages, notes, pieces, rejects, runs
-from headrace.tables import Note
+from headrace.store.schema import CHANGES, lineage_tables, lineages, notes, pieces, rejects, runs
+from headrace.tables import Model, Note
 
 _TARGETS_LOCK = 0x4852_0003
 
 
-@dataclass(frozen=True)
-class Checkpoint:
+class Checkpoint(Model):
     """A run's plan, with what its lineage has stored so far."""
 
     plan: Plan
@@ -41,35 +40,37 @@ class Checkpoint:
     survey: Survey | None
     layout: Layout | None
     routes: Routes | None
+    start: Position | None
+    stage: Stage
+    completed: int
+    applied: Applied | None
 
 
 async def load(tx: Transaction, task: Task) -> Checkpoint:
-    documents = (lineages.c.survey, lineages.c.layout, lineages.c.routes)
-    query = select(runs.c.plan, lineages.c.closed, *documents).join_from(runs, lineages)
-    plan, closed, survey, layout, routes = (await tx.execute(query.where(runs.c.id == task.run_id))).one()
-    return Checkpoint(
-        Plan.model_validate(plan),
-        closed,
-        survey and Survey.model_validate(survey),
-        layout and Layout.model_validate(layout),
-        routes and Routes.model_validate(routes),
-    )
+    stored = (lineages.c[name] for name in Checkpoint.model_fields if name != "plan")
+    query = select(runs.c.plan, *stored).join_from(runs, lineages).where(runs.c.id == task.run_id)
+    return Checkpoint.model_validate((await tx.execute(query)).one()._asdict())
 
 
-async def _set(tx: Transaction, lineage_id: str, **values: object) -> None:
+async def change(tx: Transaction, lineage_id: str, **values: object) -> None:
     await tx.execute(update(lineages).where(lineages.c.id == lineage_id).values(**values))
 
 
+def briefly(document: Survey | Routes) -> dict[str, object]:
+    return document.model_dump(mode="json", exclude_defaults=True) | {"version": document.version}
+
+
 async def save_survey(tx: Transaction, lineage_id: str, survey: Survey) -> None:
-    await _set(tx, lineage_id, survey=survey.model_dump(mode="json", exclude_defaults=True) | {"version": 1})
-    for table in (lineage_tables, notes):
+    await change(tx, lineage_id, survey=briefly(survey))
+    for table in (lineage_tables,) if survey.revision else (lineage_tables, notes):
         await tx.execute(delete(table).where(table.c.lineage_id == lineage_id))
     rows = [
         {
             "lineage_id": lineage_id,
             "table_number": number,
             "label": extract.label,
-            "chunked": extract.chunked,
+            "chunked": extract.chunked and extract.copied,
+            "retired": extract.retired,
             "chunks": extract.chunks,
             "estimated_rows": extract.table.estimated_rows,
         }
@@ -98,6 +99,7 @@ async def save_layout(tx: Transaction, task: Task, layout: Layout) -> None:
         select(runs.c.id, lineage_tables.c.target)
         .join(lineage_tables, lineage_tables.c.lineage_id == runs.c.lineage_id)
         .join(mine, mine.c.target_identity == lineage_tables.c.target_identity)
+        .where(~mine.c.retired, ~lineage_tables.c.retired)
         .where(mine.c.lineage_id == task.lineage_id, runs.c.id != task.run_id, runs.c.status.in_(ACTIVE))
     )
     if rival := (await tx.execute(rivals.limit(1))).first():
@@ -105,20 +107,20 @@ async def save_layout(tx: Transaction, task: Task, layout: Layout) -> None:
             f"The target table {rival.target} is being written by {rival.id}.",
             remedy="Wait for that stream to end, or stop it.",
         )
-    await _set(tx, task.lineage_id, layout=layout.model_dump(mode="json"))
+    await change(tx, task.lineage_id, layout=layout.model_dump(mode="json"))
 
 
 async def drop_layout(tx: Transaction, lineage_id: str) -> None:
     """Nothing of it was made, so the next run plans anew."""
-    await _set(tx, lineage_id, layout=None, routes=None)
+    await change(tx, lineage_id, layout=None, routes=None)
 
 
 async def save_routes(tx: Transaction, lineage_id: str, routes: Routes) -> None:
-    await _set(tx, lineage_id, routes=routes.model_dump(mode="json", exclude_defaults=True) | {"version": 1})
+    await change(tx, lineage_id, routes=briefly(routes))
 
 
 async def close(tx: Transaction, lineage_id: str) -> None:
-    await _set(tx, lineage_id, closed=True)
+    await change(tx, lineage_id, closed=True)
 
 
 async def add_pieces(tx: Transaction, lineage_id: str, committed: Sequence[Piece]) -> None:
@@ -134,16 +136,9 @@ async def add_pieces(tx: Transaction, lineage_id: str, committed: Sequence[Piece
 
 async def pieces_of(tx: Transaction, lineage_id: str) -> list[Piece]:
     """Oldest attempt first."""
-    rows = await tx.execute(
-        select(pieces).where(pieces.c.lineage_id == lineage_id).order_by(pieces.c.attempt)
-    )
-    return [
-        Piece.model_validate(
-            row._asdict()
-            | {"mark": Mark(table=row.table_number, chunk=row.chunk, complete=row.complete, rest=row.rest)}
-        )
-        for row in rows
-    ]
+    copied = select(pieces).where(pieces.c.lineage_id == lineage_id, pieces.c.chunk != CHANGES)
+    rows = [row._asdict() for row in await tx.execute(copied.order_by(pieces.c.attempt))]
+    return [Piece.model_validate(row | {"mark": row | {"table": row["table_number"]}}) for row in rows]
 
 
 async def chunks_left(tx: Transaction, lineage_id: str, tables: Sequence[int] | None = None) -> int:
@@ -157,19 +152,28 @@ async def chunks_left(tx: Transaction, lineage_id: str, tables: Sequence[int] | 
 
     planned = select(func.coalesce(func.sum(lineage_tables.c.chunks), 0))
     planned = planned.where(*among(lineage_tables.c.lineage_id, lineage_tables.c.table_number))
-    done = select(func.count()).where(*among(pieces.c.lineage_id, pieces.c.table_number), pieces.c.complete)
+    retired = select(lineage_tables.c.table_number).filter_by(lineage_id=lineage_id, retired=True)
+    done = select(func.count()).where(
+        *among(pieces.c.lineage_id, pieces.c.table_number),
+        pieces.c.complete,
+        pieces.c.table_number.not_in(retired),
+    )
     return int(await tx.scalar(select(planned.scalar_subquery() - done.scalar_subquery())) or 0)
 
 
-async def rows_taken(tx: Transaction, run_id: str) -> int:
-    """The source rows that a run has written or skipped."""
+async def rows_taken(tx: Transaction, run_id: str, plan: Plan) -> int:
+    """What counts against a run's limit: the rows of a load, or the changes of a log, written or skipped."""
     total = select(func.sum(pieces.c.rows + pieces.c.skipped_rows)).where(pieces.c.run_id == run_id)
-    return int(await tx.scalar(total) or 0)
+    return int(await tx.scalar(total.filter_by(chunk=CHANGES) if plan.mode == "cdc" else total) or 0)
 
 
-async def add_rejects(tx: Transaction, task: Task, table: int, chunk: int, found: Sequence[Reject]) -> None:
+async def add_rejects(
+    tx: Transaction, task: Task, table: int, found: Sequence[Reject], *, chunk: int = CHANGES, serial: int = 0
+) -> None:
     place = {"lineage_id": task.lineage_id, "table_number": table, "chunk": chunk, "attempt": task.attempt}
-    await tx.execute(insert(rejects), [place | {"body": reject.model_dump()} for reject in found])
+    await tx.execute(
+        insert(rejects), [place | {"serial": serial, "body": each.model_dump()} for each in found]
+    )
 
 
 async def drop_rejects(tx: Transaction, task: Task, table: int, chunk: int) -> None:

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Float, cast, delete, exists, func, insert,
 
 from headrace.errors import Retry
 from headrace.messages.plan import Plan
-from headrace.messages.runs import ACTIVE, Outcome, Role, Status, Step, Wanted
+from headrace.messages.runs import ACTIVE, FLOWING, Outcome, Role, Stage, Status, Step, Wanted
 from headrace.store import Transaction
 from headrace.store.schema import lineages, pieces, runs, tasks, transitions
 from headrace.tables import Model
@@ -34,6 +34,9 @@ class Run(Model):
     laid_out: bool
     prepared: bool
     closed: bool
+    attached: bool
+    stage: Stage
+    caught_up: bool
 
 
 def _since(moment: ColumnElement[object]) -> ColumnElement[float]:
@@ -54,7 +57,8 @@ async def active_runs(tx: Transaction, run_id: str | None = None) -> list[Run]:
         *runs.c[
             "id", "lineage_id", "plan", "wanted", "status", "step", "outcome", "error", "failures", "setbacks"
         ],
-        *lineages.c["attempt", "closed"],
+        runs.c.caught_up,
+        *lineages.c["attempt", "closed", "attached", "stage"],
         _ELAPSED.label("elapsed"),
         _since(runs.c.step_since).label("step_seconds"),
         _since(runs.c.draining_since).label("draining_seconds"),
@@ -80,19 +84,20 @@ async def outcomes(tx: Transaction, run: Run) -> list[Outcome | None]:
 
 
 async def lanes_in_use(tx: Transaction) -> int:
-    total = select(func.sum(func.json_array_length(tasks.c.lanes))).filter_by(role="writer", step=Step.COPY)
-    return int(await tx.scalar(total) or 0)
+    total = select(func.sum(func.json_array_length(tasks.c.lanes))).filter_by(role="writer")
+    return int(await tx.scalar(total.where(tasks.c.step.in_(FLOWING))) or 0)
 
 
-async def copying(tx: Transaction) -> set[tuple[str, int]]:
-    """The run and attempt of every copy step."""
-    query = select(tasks.c.run_id, tasks.c.attempt).where(tasks.c.step == Step.COPY)
-    return {(run_id, attempt) for run_id, attempt in await tx.execute(query)}
+async def open_lanes(tx: Transaction) -> set[tuple[str, int, int]]:
+    """The run, attempt and number of every lane."""
+    query = select(*tasks.c["run_id", "attempt", "lanes"]).where(tasks.c.step.in_(FLOWING))
+    return {(task.run_id, task.attempt, lane) for task in await tx.execute(query) for lane in task.lanes}
 
 
 async def made_progress(tx: Transaction, run: Run) -> bool:
     committed = exists().where(pieces.c.lineage_id == run.lineage_id, pieces.c.attempt == run.attempt)
-    return bool(await tx.scalar(select(committed)))
+    applied = lineages.c.applied["attempt"].as_integer() == run.attempt
+    return bool(await tx.scalar(select(committed | applied).where(lineages.c.id == run.lineage_id)))
 
 
 async def change(tx: Transaction, run: Run, **values: object) -> None:

@@ -76,11 +76,19 @@ lineages = Table(
     _part_of("config_id", "configs", nullable=False, index=True),
     Column("fingerprint", Text, nullable=False),  # Of what is read and where it goes.
     Column("target", JSON(none_as_null=True)),  # The TargetPlan: where progress lies once the runs are gone.
+    Column("source", JSON(none_as_null=True)),  # In CDC, the SourcePlan: where our slot lies.
     Column("closed", Boolean, nullable=False, server_default=false()),  # No later run continues it.
     Column("attempt", Integer, nullable=False, server_default="0"),
     Column("survey", JSON(none_as_null=True)),
     Column("layout", JSON(none_as_null=True)),
     Column("routes", JSON(none_as_null=True)),
+    Column("engine", Text),  # Of the source. It and the next six are for CDC.
+    Column("start", JSON(none_as_null=True)),  # The Position from which the source keeps its log.
+    Column("attached", Boolean, nullable=False, server_default=false()),  # For the survey as it is now.
+    Column("stage", Text, nullable=False, server_default="copying"),
+    _count("completed"),  # How many tables, from the first, have been handed over to the log.
+    Column("applied", JSON(none_as_null=True)),  # The last Applied.
+    Column("applied_at", DateTime(timezone=True)),
     _created(),
 )
 
@@ -94,9 +102,12 @@ lineage_tables = Table(
     Column("target", Text),  # Its name in the target, once laid out.
     Column("target_identity", Text, index=True),  # No two active runs may share one.
     Column("chunked", Boolean, nullable=False),
+    Column("retired", Boolean, nullable=False, server_default=false()),
     _count("chunks"),
     _count("estimated_rows"),
 )
+
+CHANGES = -1  # The chunk of the piece that adds up what an attempt has applied from the log.
 
 pieces = Table(
     "pieces",
@@ -108,6 +119,7 @@ pieces = Table(
     Column("run_id", Text, nullable=False, index=True),  # Progress outlives a forgotten run.
     Column("complete", Boolean, nullable=False),
     Column("rest", JSON(none_as_null=True)),
+    Column("moment", JSON(none_as_null=True)),
     _count("rows"),
     _count("bytes"),
     _count("skipped_rows"),
@@ -115,7 +127,8 @@ pieces = Table(
     _count("zero_dates"),
 )
 
-# Written before their chunk commits. A reject counts only if a piece has its table, chunk and attempt.
+# Written before their chunk commits. A reject counts only if a piece has its table, chunk and attempt,
+# and, if it is a change, once the lineage has applied its serial.
 rejects = Table(
     "rejects",
     metadata,
@@ -124,6 +137,7 @@ rejects = Table(
     Column("table_number", Integer, nullable=False),
     Column("chunk", Integer, nullable=False),
     Column("attempt", Integer, nullable=False),
+    _count("serial"),
     Column("body", JSON, nullable=False),
 )
 
@@ -145,6 +159,7 @@ runs = Table(
     _part_of("lineage_id", "lineages", nullable=False, index=True),
     Column("plan", JSON, nullable=False),
     Column("resumed", Boolean, nullable=False, server_default=false()),  # It continues an earlier run.
+    Column("caught_up", Boolean, nullable=False, server_default=false()),  # Where the plan waits for that.
     Column("wanted", Text, nullable=False, server_default="run"),  # The one column that the gateway changes.
     Column("status", Text, nullable=False, server_default="READY"),
     Column("error", Text),
@@ -208,6 +223,9 @@ readings = Table(
     Column("attempt", Integer, nullable=False),
     Column("rows", JSON, nullable=False),
     _count("bytes"),
+    Column("lag_seconds", Float),
+    Column("retained_bytes", BigInteger),
+    Column("reported", DateTime(timezone=True), nullable=False),
 )
 
 logs = Table(

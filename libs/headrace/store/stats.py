@@ -4,14 +4,23 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from sqlalchemy import ARRAY, BigInteger, ColumnElement, Row, Text, any_, func, literal, select
+from sqlalchemy import ARRAY, BigInteger, ColumnElement, Row, Text, any_, case, func, literal, select
 from sqlalchemy.dialects.postgresql import insert
 
 from headrace.messages.reports import ReadingReport
-from headrace.messages.runs import Status, Step
-from headrace.messages.stats import Node, NodeStat, SnapshotCopy, Stats, TableStats
+from headrace.messages.runs import ACTIVE, Stage, Status, Step
+from headrace.messages.stats import (
+    Bootstrap,
+    Node,
+    NodeStat,
+    Reliability,
+    SnapshotCopy,
+    Stats,
+    TableStats,
+    retention_warning,
+)
 from headrace.store import Transaction
-from headrace.store.schema import lineage_tables, lineages, pieces, progress_events, readings, runs
+from headrace.store.schema import CHANGES, lineage_tables, lineages, pieces, progress_events, readings, runs
 
 Record = Row[*tuple[Any, ...]]
 
@@ -19,6 +28,8 @@ NODE_IDS = {"source": "reader-1", "target": "writer-1"}
 
 _COUNTS = ("rows", "bytes", "skipped_rows", "nulled_values", "zero_dates")
 _TICKING = func.extract("epoch", func.clock_timestamp() - runs.c.clock_since)
+_CURRENT = (readings.c.attempt == lineages.c.attempt) & (runs.c.status == Status.RUNNING)
+_FRESH_SECONDS = 3  # After that, a reader's silence counts as lag.
 _RUNS = (
     select(
         *runs.c["id", "config_id", "lineage_id", "resumed", "status", "error", "step", "created"],
@@ -26,17 +37,16 @@ _RUNS = (
         runs.c.plan["reporting_interval"].as_integer().label("reporting_interval"),
         runs.c.plan["structure_only"].as_boolean().label("structure_only"),
         lineages.c.attempt,
-        readings.c.rows.label("rows_read"),
-        readings.c.bytes.label("bytes_read"),
+        runs.c.plan["sources"][0]["log"].label("log"),
+        *lineages.c["engine", "start", "stage", "applied", "applied_at"],
+        case((_CURRENT, readings.c.rows)).label("rows_read"),
+        case((_CURRENT, readings.c.bytes)).label("bytes_read"),
+        *readings.c["lag_seconds", "retained_bytes"],
+        func.extract("epoch", func.clock_timestamp() - readings.c.reported).label("reading_age"),
         *progress_events.c["source_bytes", "target_bytes"],
     )
     .join_from(runs, lineages, runs.c.lineage_id == lineages.c.id)
-    .outerjoin(
-        readings,
-        (readings.c.run_id == runs.c.id)
-        & (readings.c.attempt == lineages.c.attempt)
-        & (runs.c.status == Status.RUNNING),
-    )
+    .outerjoin(readings, readings.c.run_id == runs.c.id)
     .outerjoin(progress_events, progress_events.c.run_id == runs.c.id)
     .order_by(runs.c.created.desc())
 )
@@ -62,20 +72,18 @@ async def tables_written(tx: Transaction, run_id: str) -> set[int]:
 
 async def save_reading(tx: Transaction, report: ReadingReport) -> None:
     """Keep the report unless its run is forgotten, or a later one has overtaken it."""
+    told = report.model_dump(include={"attempt", "rows", "bytes", "lag_seconds", "retained_bytes"})
     values = select(
-        runs.c.id,
-        literal(report.attempt),
-        literal(report.rows, readings.c.rows.type),
-        literal(report.bytes, BigInteger),
+        runs.c.id, func.clock_timestamp(), *(literal(told[name], readings.c[name].type) for name in told)
     )
     row = insert(readings).from_select(
-        ["run_id", "attempt", "rows", "bytes"],
+        ["run_id", "reported", *told],
         values.where(runs.c.id == report.run_id).with_for_update(read=True, key_share=True),
     )
     later = (readings.c.attempt < report.attempt) | (
         (readings.c.attempt == report.attempt) & (readings.c.bytes <= report.bytes)
     )
-    changes = {name: row.excluded[name] for name in ("attempt", "rows", "bytes")}
+    changes = {name: row.excluded[name] for name in ("reported", *told)}
     await tx.execute(row.on_conflict_do_update(index_elements=["run_id"], set_=changes, where=later))
 
 
@@ -88,12 +96,15 @@ async def _with_progress(tx: Transaction, found: Sequence[Record]) -> list[Stats
     totals = select(
         *groups,
         func.count().filter(pieces.c.complete).label("chunks"),
+        func.coalesce(func.sum(pieces.c.rows).filter(pieces.c.chunk == CHANGES), 0)
+        .cast(BigInteger)
+        .label("changes"),
         *(func.sum(pieces.c[name]).cast(BigInteger).label(name) for name in _COUNTS),
     )
     done, tables = defaultdict(list), defaultdict(list)
     for total in await tx.execute(totals.where(theirs(pieces.c.lineage_id)).group_by(*groups)):
         done[total.lineage_id].append(total)
-    listed = select(lineage_tables).where(theirs(lineage_tables.c.lineage_id))
+    listed = select(lineage_tables).where(theirs(lineage_tables.c.lineage_id), ~lineage_tables.c.retired)
     for table in await tx.execute(listed.order_by(lineage_tables.c.table_number)):
         tables[table.lineage_id].append(table)
     return [_stats(run, tables[run.lineage_id], done[run.lineage_id]) for run in found]
@@ -124,12 +135,15 @@ def _stats(run: Record, tables: list[Record], done: list[Record]) -> Stats:
         error=run.error if run.status == Status.FAILED else None,
         nodes=(source, _node(run, "target", rows, skipped, size)),
         snapshot_copy=_snapshot_copy(run, [f for f, t in zip(figures, tables, strict=True) if t.chunked]),
+        bootstrap=_bootstrap(run) if run.log and run.log["snapshot"] and run.engine else None,
+        reliability=_reliability(run) if run.log else None,
         tables=tuple(figures),
     )
 
 
 def _table(table: Record, done: list[Record], rows_ahead: int) -> TableStats:
-    counts = {name: _sum(done, name) for name in _COUNTS}
+    counts = {name: _sum(done, name) for name in (*_COUNTS, "changes")}
+    counts["rows"] -= counts["changes"]
     return TableStats(
         name=table.label,
         target=table.target,
@@ -171,10 +185,34 @@ def _snapshot_copy(run: Record, tables: list[TableStats]) -> SnapshotCopy | None
         status = "pending"
     return SnapshotCopy(
         status=status,
+        mode="cdc_bootstrap" if run.log else "load",
         tables_planned=len(tables),
         tables_completed=sum(table.complete for table in tables),
         chunks_planned=sum(table.chunks_planned for table in tables),
         chunks_completed=sum(table.chunks_completed for table in tables),
+    )
+
+
+def _bootstrap(run: Record) -> Bootstrap:
+    phase = "catching_up" if run.stage == Stage.PASSED else run.stage
+    if run.status == Status.FAILED and run.stage != Stage.COMPLETED:
+        phase = "failed"
+    elif not run.start:
+        phase = "pending"
+    return Bootstrap(engine=run.engine, phase=phase, handoff_position=run.start and run.start["text"])
+
+
+def _reliability(run: Record) -> Reliability:
+    position, lag = run.applied["position"] if run.applied else run.start, run.lag_seconds
+    if lag is not None and run.status in ACTIVE and run.reading_age > _FRESH_SECONDS:
+        lag += float(run.reading_age)
+    return Reliability(
+        checkpoint=position and position["text"],
+        checkpoint_at=run.applied_at,
+        resumed=run.resumed,
+        lag_seconds=lag and round(lag, 3),
+        retained_log_bytes=run.retained_bytes,
+        warning=retention_warning(run.retained_bytes),
     )
 
 

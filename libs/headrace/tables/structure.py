@@ -8,6 +8,8 @@ from headrace.tables.model import Model
 from headrace.tables.notes import Note
 from headrace.tables.types import Type
 
+Event = Literal["delete", "update"]
+
 
 class Sequence(Model):
     """What numbers a column's new rows."""
@@ -75,6 +77,10 @@ class ForeignKey(Model):
     native_options: str = ""
     validated: bool = True
     comment: str = ""
+
+    def acts_on(self, event: Event) -> bool:
+        """Whether that happening to a parent row changes its children."""
+        return (self.on_delete if event == "delete" else self.on_update) not in ("NO ACTION", "RESTRICT")
 
 
 class Check(Model):

@@ -57,6 +57,9 @@ class Job:
         connection = self._connections[plan.connection_id]
         return connectors()[connection.connector].source(connection, plan, self._tag)
 
+    def engine(self, plan: SourcePlan) -> str:
+        return self._connections[plan.connection_id].connector
+
     def target(self) -> AbstractAsyncContextManager[Target]:
         connection = self._connections[self.plan.target.connection_id]
         return connectors()[connection.connector].target(connection, self.plan.target, self._tag)
@@ -92,9 +95,11 @@ class Job:
             description, category="progress", stage=number, percentage=percentage, description=description
         )
 
-    def report_reading(self, rows: dict[int, int], size: int) -> None:
+    def report_reading(
+        self, rows: dict[int, int], size: int, lag: float | None = None, retained: int | None = None
+    ) -> None:
         report = ReadingReport(run_id=self.task.run_id, attempt=self.task.attempt, rows=rows, bytes=size)
-        self._channel.send(Line(reading=report))
+        self._channel.send(Line(reading=report.but(lag_seconds=lag, retained_bytes=retained)))
 
 
 Steps = Mapping[Step, Callable[[Job], Awaitable[None]]]

@@ -1,0 +1,108 @@
+"""Applies the changes that arrive in the lane. A commit takes all the marks that have come meanwhile."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from headrace.connectors.contract import ChangeSink
+from headrace.formats.changes import Changes
+from headrace.lanes.transport import Receiver, open_lanes
+from headrace.messages.log import Applied, Counts, Position
+from headrace.store import checkpoints, following
+from headrace.worker.job import Job
+
+_WINDOW_BYTES = 12 << 20  # As much again arrives while it is applied.
+_WINDOW_STRETCHES = 1000
+
+
+async def follow(job: Job) -> None:
+    async with (
+        open_lanes(job.settings) as lanes,
+        job.target() as target,
+        target.change_sink(job.survey, *job.prepared, job.notify) as sink,
+        asyncio.TaskGroup() as group,
+    ):
+        receiver = await lanes.receiver(job.lanes[0])
+        inbox, commits = _Inbox(), _Commits(job, sink, receiver, group)
+        group.create_task(inbox.fill(receiver))
+        while stretches := await inbox.take():
+            await commits.add(stretches)
+
+
+class _Inbox:
+    def __init__(self) -> None:
+        self._waiting: list[Changes] = []
+        self._size, self._ended = 0, False
+        self._changed = asyncio.Condition()
+
+    @property
+    def _is_full(self) -> bool:
+        return self._size >= _WINDOW_BYTES or len(self._waiting) >= _WINDOW_STRETCHES
+
+    @property
+    def _whole(self) -> int:
+        """How many stretches there are up to the last mark."""
+        return next((n for n in range(len(self._waiting), 0, -1) if self._waiting[n - 1].position), 0)
+
+    async def fill(self, receiver: Receiver) -> None:
+        while not self._ended:
+            frame = await receiver.receive()
+            async with self._changed:
+                if isinstance(frame, Changes):
+                    self._waiting.append(frame)
+                    self._size += frame.size
+                else:
+                    self._ended = True
+                self._changed.notify()
+                await self._changed.wait_for(lambda: not self._is_full or self._ended)
+
+    async def take(self) -> list[Changes]:
+        """Whole transactions, or a part of one that is too large to wait for. Nothing after the end."""
+        async with self._changed:
+            await self._changed.wait_for(lambda: self._whole or self._is_full or self._ended)
+            count = self._whole or (0 if self._ended else len(self._waiting))
+            taken, self._waiting = self._waiting[:count], self._waiting[count:]
+            self._size = sum(stretch.size for stretch in self._waiting)
+            self._changed.notify()
+        return taken
+
+
+class _Commits:
+    def __init__(self, job: Job, sink: ChangeSink, receiver: Receiver, group: asyncio.TaskGroup) -> None:
+        self._job, self._sink, self._receiver, self._group = job, sink, receiver, group
+        self._serial = (job.checkpoint.applied.serial if job.checkpoint.applied else 0) + 1
+        self._counts: dict[int, Counter[str]] = defaultdict(Counter)
+        self._recording: asyncio.Task[None] | None = None
+
+    async def add(self, stretches: Sequence[Changes]) -> None:
+        for stretch in stretches:
+            for table, images in stretch.images.items():
+                self._counts[table]["bytes"] += images.size
+        for table, written in (await self._sink.apply(stretches)).items():
+            self._counts[table].update(written.counts)
+            if written.rejects:
+                async with self._job.transaction() as tx:
+                    await checkpoints.add_rejects(
+                        tx, self._job.task, table, written.rejects, serial=self._serial
+                    )
+        if position := stretches[-1].position:
+            await self._commit(position, sum(stretch.position is not None for stretch in stretches))
+
+    async def _commit(self, position: Position, marks: int) -> None:
+        task = self._job.task
+        counts = {table: Counts.model_validate(counts) for table, counts in self._counts.items()}
+        applied = Applied(
+            serial=self._serial, run_id=task.run_id, attempt=task.attempt, position=position, counts=counts
+        )
+        # The target keeps only its last commit, so the store may be one behind and no more.
+        if self._recording:
+            await self._recording
+        await self._sink.commit(applied)
+        self._serial += 1
+        self._counts.clear()
+        self._recording = self._group.create_task(self._record(applied, marks))
+
+    async def _record(self, applied: Applied, marks: int) -> None:
+        async with self._job.transaction() as tx:
+            await following.save_applied(tx, self._job.task.lineage_id, applied)
+        await self._receiver.settle(marks)
