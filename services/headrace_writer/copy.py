@@ -49,7 +49,8 @@ async def _write_chunk(job: Job, sink: Sink, frame: Frame, receiver: Receiver) -
     )
 
 
-async def _return_chunk(job: Job, first: Rows | Mark, receiver: Receiver) -> None:
+async def _return_chunk(job: Job, first: Frame, receiver: Receiver) -> None:
+    assert isinstance(first, Rows | Mark)
     while isinstance(await receiver.receive(), Rows):
         pass
     async with job.transaction() as tx:

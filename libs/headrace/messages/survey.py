@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from pydantic import Field
+
 from headrace.messages.plan import Selection
 from headrace.tables import Column, Definition, Expression, ForeignKey, Model, Note, Table
 from headrace.tables.structure import Event
@@ -45,7 +47,8 @@ class Reshaping(Model):
     table: int
     before: Table
     origins: dict[str, str]  # The earlier name of every column that is not new.
-    fills: dict[str, Expression] = {}  # The constant that the old rows hold in a new column, unless NULL.
+    # The constant that the old rows hold in a new column, unless NULL.
+    fills: dict[str, Expression] = Field(default_factory=dict)
 
 
 class Cascade(NamedTuple):

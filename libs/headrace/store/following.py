@@ -34,7 +34,7 @@ async def save_amended(tx: Transaction, lineage_id: str, survey: Survey, *, grow
 async def save_applied(tx: Transaction, lineage_id: str, applied: Applied) -> None:
     """Counts each commit once, however often it is told."""
     newer = update(lineages).where(lineages.c.id == lineage_id, applied.serial > SERIAL)
-    brief = applied.model_dump(mode="json") | {"counts": {}}
+    brief = applied.but(counts={}).model_dump(mode="json")
     saved = await tx.scalar(newer.values(applied=brief, applied_at=func.now()).returning(lineages.c.id))
     if saved and applied.counts:
         place = {"lineage_id": lineage_id, "chunk": CHANGES, "complete": False}
@@ -49,7 +49,7 @@ async def drop_rejects_after(tx: Transaction, lineage_id: str, serial: int) -> N
 
 
 async def taken_in_attempt(tx: Transaction, task: Task) -> tuple[Counter[int], int]:
-    """The rows by table, and the bytes, of the attempt's earlier steps. A reader's reports go on from there."""
+    """The rows by table, and the bytes, of the attempt's earlier steps. Reports go on from there."""
     query = select(pieces.c.table_number, pieces.c.rows + pieces.c.skipped_rows, pieces.c.bytes)
     rows: Counter[int] = Counter()
     size = 0

@@ -11,6 +11,7 @@ from headrace.connectors.database.queries import key_at
 from headrace.connectors.database.session import Session, explained
 from headrace.errors import Interrupted
 from headrace.messages.layout import Route
+from headrace.messages.log import Moment
 from headrace.messages.progress import Chunk
 from headrace.messages.survey import Extract, Key
 
@@ -51,6 +52,9 @@ class DatabaseSnapshot(ABC, Generic[S]):
     async def key_after(self, extract: Extract, chunk: Chunk, rows: int) -> Key | None:
         async with self._session(extract) as session:
             return await key_at(session, extract, chunk, rows)
+
+    def moment(self, extract: Extract) -> Moment | None:
+        return None
 
     @asynccontextmanager
     async def watched(self) -> AsyncIterator[Self]:
