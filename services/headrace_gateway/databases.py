@@ -6,15 +6,16 @@ from contextlib import AbstractAsyncContextManager
 
 from headrace.connectors import connectors
 from headrace.connectors.contract import Browser, Connector, Tag
-from headrace.errors import HeadraceError, Refused
+from headrace.errors import ConnectionFailed, HeadraceError, Refused
 from headrace.messages.connections import Connection
-from headrace.store import connections
-from headrace.store.runs import Abandoned
+from headrace.store import Transaction, configs, connections
+from headrace.store.runs import Abandoned, Followed
 from headrace_gateway.context import Context
 
 log = logging.getLogger(__name__)
 
 _FORGET_SECONDS = 3
+_DETACH_SECONDS = 20
 
 
 def connector_named(spelling: str) -> Connector | None:
@@ -32,6 +33,30 @@ def connector_of(connection: Connection) -> Connector:
 
 def browse(connection: Connection, database: str = "") -> AbstractAsyncContextManager[Browser]:
     return connector_of(connection).browser(connection, database)
+
+
+async def detach(context: Context, tx: Transaction, followed: Followed, *, force: bool) -> None:
+    """Remove what keeps the source's log for a lineage. `tx` has locked its configuration against a start."""
+    if not followed.owned:
+        return
+    plan, tag = followed.source, Tag(followed.lineage_id, followed.attempt + 1)
+    await configs.keep_locked(tx, 2 * _DETACH_SECONDS)
+    try:
+        connection = await connections.get(tx, plan.connection_id, context.settings)
+        async with (
+            asyncio.timeout(_FORGET_SECONDS if force else _DETACH_SECONDS),
+            connector_of(connection).source(connection, plan, tag) as source,
+        ):
+            await source.fence()
+            await source.detach(followed.owned)
+    except (HeadraceError, TimeoutError) as error:
+        cause = error.problem if isinstance(error, HeadraceError) else "It does not answer in time."
+        problem = f"The source still keeps its log for {followed.config_id}. {cause}"
+        by_hand = f"run this in its database {plan.database}: {'; '.join(followed.owned)};"
+        if not force:
+            remedy = f"Try again once it can be reached. Or repeat this with force=true, and {by_hand}"
+            raise ConnectionFailed(problem, remedy=remedy) from error
+        log.warning("%s To release it, %s", problem, by_hand)
 
 
 async def forget_progress(context: Context, abandoned: Abandoned | None) -> None:

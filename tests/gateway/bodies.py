@@ -5,6 +5,7 @@ import re
 
 PASSWORD = "s3cret-that-must-not-show"
 CONFIRM = {"X-Confirm-Delete": "true"}
+NO_NATS = "nats://127.0.0.1:1"
 
 
 def connection_body(database=None, /, *, ssl=None, **changes):

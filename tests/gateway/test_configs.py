@@ -49,7 +49,6 @@ def test_a_configuration_is_updated_cloned_and_deleted(http, config):
     ("path", "value", "words"),
     [
         ("name", None, "required"),
-        ("mode", "cdc", "not implemented"),
         ("mode", "mirror", "'load'"),
         ("source", "conn_of_an_old_version", "JSON object"),
         ("source.connections", [], "at least 1"),

@@ -7,9 +7,7 @@ import nats
 import pytest
 
 from headrace.messages.events import LogEvent
-from tests.gateway.bodies import CONFIRM, changed, config_body, connection_body, ok, refusal
-
-NO_NATS = "nats://127.0.0.1:1"
+from tests.gateway.bodies import CONFIRM, NO_NATS, changed, config_body, connection_body, ok, refusal
 
 
 def new_config(http):

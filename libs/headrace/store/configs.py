@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Row, delete, insert, select, update
+from sqlalchemy import Row, delete, func, insert, select, update
 
 from headrace.store import Transaction
 from headrace.store.ids import new_id
@@ -25,6 +25,11 @@ async def find(tx: Transaction, config_id: str, *, lock: bool = False) -> Saved 
     query = select(configs).where(configs.c.id == config_id)
     row = (await tx.execute(query.with_for_update(key_share=True) if lock else query)).first()
     return _saved(row) if row else None
+
+
+async def keep_locked(tx: Transaction, seconds: int) -> None:
+    """Let this transaction hold its locks while it waits that long for something else."""
+    await tx.execute(select(func.set_config("idle_in_transaction_session_timeout", f"{seconds}s", True)))
 
 
 async def search(tx: Transaction, paging: Paging) -> Page[Saved]:

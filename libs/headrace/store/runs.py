@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, delete, exists, func, insert, select, update
 
 from headrace.messages.layout import Layout
-from headrace.messages.plan import Plan, TargetPlan
+from headrace.messages.plan import Plan, SourcePlan, TargetPlan
 from headrace.messages.runs import ACTIVE, Status, Wanted
 from headrace.store import Transaction
 from headrace.store.ids import new_id
@@ -31,6 +31,18 @@ class Abandoned:
     lineage_id: str
     attempt: int
     target: TargetPlan
+
+
+@dataclass(frozen=True)
+class Followed:
+    """An open CDC lineage that has come far enough to have a checkpoint, or a slot in its source."""
+
+    config_id: str
+    lineage_id: str
+    attempt: int
+    fingerprint: str
+    source: SourcePlan
+    owned: tuple[str, ...]
 
 
 async def find(tx: Transaction, run_id: str, *, lock: bool = False) -> Run | None:
@@ -83,6 +95,20 @@ async def start(tx: Transaction, config_id: str, plan: Plan, fingerprint: str) -
 
 async def want(tx: Transaction, run_id: str, wanted: Wanted) -> None:
     await tx.execute(update(runs).where(runs.c.id == run_id).values(wanted=wanted))
+
+
+async def followed(tx: Transaction, config_id: str | None = None) -> list[Followed]:
+    """Of one configuration, which has one at most, or of all."""
+    owned = lineages.c.survey["sources", 0, "owned"]
+    query = select(*lineages.c["config_id", "id", "attempt", "fingerprint", "source"], owned).where(
+        ~lineages.c.closed if config_id is None else _open(config_id),
+        lineages.c.source.is_not(None),
+        lineages.c.layout.is_not(None) | lineages.c.start.is_not(None),
+    )
+    return [
+        Followed(*row, SourcePlan.model_validate(source), tuple(owned or ()))
+        for *row, source, owned in await tx.execute(query)
+    ]
 
 
 async def close_lineage(tx: Transaction, config_id: str, *, unless: str = "") -> Abandoned | None:

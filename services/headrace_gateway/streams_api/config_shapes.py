@@ -6,16 +6,7 @@ from pydantic import BeforeValidator, Field, JsonValue, StrictBool, field_valida
 
 from headrace.messages.plan import Operator, Rule, SchemaPolicy, WriteMode
 from headrace.store.configs import Saved
-from headrace_gateway.streams_api.shapes import (
-    S3,
-    Body,
-    Count,
-    Files,
-    Name,
-    OtherStorage,
-    Snowflake,
-    not_implemented,
-)
+from headrace_gateway.streams_api.shapes import S3, Body, Count, Files, Name, OtherStorage, Snowflake
 
 _LONGEST_SECONDS = 2**31 - 1
 _UPPER_CASE = BeforeValidator(lambda sent: sent.upper() if isinstance(sent, str) else sent)
@@ -134,7 +125,7 @@ class Limits(Body):
 
 class ConfigBody(Body):
     name: Name
-    mode: Literal["load", "convert"]
+    mode: Literal["load", "convert", "cdc"]
     description: str = ""
     source: SourceBody
     target: TargetBody
@@ -142,11 +133,7 @@ class ConfigBody(Body):
     limits: Limits = Limits()
     on_bad_value: Rule = "fail"
     on_zero_date: Rule = "null"
-
-    @field_validator("mode", mode="before")
-    @classmethod
-    def _no_cdc_yet(cls, mode: object) -> object:
-        return not_implemented("CDC") if mode == "cdc" else mode
+    on_schema_change: Literal["follow", "stop"] = "follow"
 
     @property
     def connection_ids(self) -> set[str]:

@@ -1,15 +1,21 @@
 """Routes that keep stream configurations."""
 
-from headrace.store import configs, runs
+from typing import Annotated
+
+from fastapi import Query
+
+from headrace.store import Transaction, configs, runs
 from headrace_gateway.access import guarded_router
-from headrace_gateway.context import Gateway
-from headrace_gateway.databases import forget_progress
+from headrace_gateway.context import Context, Gateway
+from headrace_gateway.databases import detach, forget_progress
 from headrace_gateway.streams_api import lookups
 from headrace_gateway.streams_api.config_shapes import ConfigAnswer, ConfigBody
 from headrace_gateway.streams_api.planning import compile_config
 from headrace_gateway.streams_api.shapes import Confirmation, Listing, Paged, require_confirmation
 
 router = guarded_router("Stream configurations")
+
+Force = Annotated[bool, Query(description="Go on even if the source's replication slot cannot be dropped.")]
 
 
 @router.get("/stream-configs", response_model_exclude_unset=True)
@@ -37,7 +43,9 @@ async def get_config(gateway: Gateway, config_id: str) -> ConfigAnswer:
 async def update_config(gateway: Gateway, config_id: str, body: ConfigBody) -> ConfigAnswer:
     async with gateway.store.transaction() as tx:
         await lookups.idle_config(tx, config_id)
-        await compile_config(tx, body)
+        compiled = await compile_config(tx, body, config_id)
+        change = "another mode, source, selection, snapshot, slot or target"
+        await lookups.keep_checkpoint(tx, config_id, change, compiled.fingerprint)
         return ConfigAnswer.of(await configs.replace(tx, config_id, body.as_sent(), body.connection_ids))
 
 
@@ -51,22 +59,29 @@ async def clone_config(gateway: Gateway, config_id: str) -> ConfigAnswer:
 
 
 @router.delete("/stream-configs/{config_id}", status_code=204)
-async def delete_config(gateway: Gateway, config_id: str, confirmation: Confirmation = "") -> None:
-    """Its runs and their logs go with it. The target's tables stay."""
+async def delete_config(
+    gateway: Gateway, config_id: str, confirmation: Confirmation = "", force: Force = False
+) -> None:
+    """Its runs, their logs and whatever a reset drops go with it. The target's tables stay."""
     await lookups.let_stats_catch_up(gateway, config_id)
     async with gateway.store.transaction() as tx:
         await lookups.config(tx, config_id)
         require_confirmation(confirmation)
-        await lookups.idle_config(tx, config_id)
-        abandoned = await runs.close_lineage(tx, config_id)
+        abandoned = await _reset(gateway, tx, config_id, force=force)
         await configs.remove(tx, config_id)
     await forget_progress(gateway, abandoned)
 
 
 @router.post("/stream-configs/{config_id}/reset", status_code=204)
-async def reset_config(gateway: Gateway, config_id: str) -> None:
-    """Drops an unfinished load's progress, so that the next start begins anew."""
+async def reset_config(gateway: Gateway, config_id: str, force: Force = False) -> None:
+    """Drops the progress, and the slot and publication that CDC made, so that the next start begins anew."""
     async with gateway.store.transaction() as tx:
-        await lookups.idle_config(tx, config_id)
-        abandoned = await runs.close_lineage(tx, config_id)
+        abandoned = await _reset(gateway, tx, config_id, force=force)
     await forget_progress(gateway, abandoned)
+
+
+async def _reset(context: Context, tx: Transaction, config_id: str, *, force: bool) -> runs.Abandoned | None:
+    await lookups.idle_config(tx, config_id)
+    for followed in await runs.followed(tx, config_id):
+        await detach(context, tx, followed, force=force)
+    return await runs.close_lineage(tx, config_id)

@@ -108,3 +108,5 @@ async def _refuse_under_a_stream(tx: Transaction, connection_id: str) -> None:
     for active in await runs.active(tx):
         if active.config_id in users:
             raise lookups.still_active(active)
+    for config_id in sorted(users):
+        await lookups.keep_checkpoint(tx, config_id, "another server")

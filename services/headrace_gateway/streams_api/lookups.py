@@ -41,6 +41,16 @@ def still_active(active: runs.Run) -> Conflict:
     return Conflict(f"Stream {active.id} is {active.status}.", remedy="Stop it first, or let it end.")
 
 
+async def keep_checkpoint(tx: Transaction, config_id: str, change: str, fingerprint: str = "") -> None:
+    """Answer 409 if the configuration has a CDC checkpoint from which that fingerprint cannot go on."""
+    for followed in await runs.followed(tx, config_id):
+        if followed.fingerprint != fingerprint:
+            raise Conflict(
+                f"Configuration {config_id} has a CDC checkpoint, which {change} cannot go on from.",
+                remedy=f"To begin anew, reset it first: POST /stream-configs/{config_id}/reset.",
+            )
+
+
 async def run(tx: Transaction, stream_id: str, *, lock: bool = False) -> runs.Run:
     latest = await runs.latest(tx) if stream_id == "current" else None
     if found := await runs.find(tx, latest.id if latest else stream_id, lock=lock):

@@ -6,11 +6,21 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from headrace.messages.connections import Connection
-from headrace.messages.plan import Plan, Query, SchemaPolicy, SelectedTable, SourcePlan, Structure, TargetPlan
+from headrace.messages.plan import (
+    LogPlan,
+    Plan,
+    Query,
+    SchemaPolicy,
+    SelectedTable,
+    SourcePlan,
+    Structure,
+    TargetPlan,
+)
 from headrace.store import Transaction, connections
 from headrace_gateway.databases import connector_of
 from headrace_gateway.errors import Invalid
-from headrace_gateway.streams_api.config_shapes import ConfigBody, DatabaseTarget, SourceEntry
+from headrace_gateway.streams_api.config_shapes import ConfigBody, SourceEntry
+from headrace_gateway.streams_api.following import compile_log
 from headrace_gateway.streams_api.queries import foreign_alias
 from headrace_gateway.streams_api.selections import compile_selection
 
@@ -21,17 +31,24 @@ class Compiled:
     fingerprint: str  # Equal for two plans if one may carry on where the other left off.
 
 
-async def compile_config(tx: Transaction, config: ConfigBody, *, structure_only: bool = False) -> Compiled:
+async def compile_config(
+    tx: Transaction, config: ConfigBody, config_id: str = "", *, structure_only: bool = False
+) -> Compiled:
     """The configuration's connections stay as they are until the transaction ends."""
     used = {}
     for connection_id in sorted(config.connection_ids):  # In one order everywhere, against deadlocks.
         if saved := await connections.find(tx, connection_id, lock=True):
             used[connection_id] = saved.connection
+    structure_only = structure_only or config.target.spec.db.skip_data
+    log = compile_log(config, config_id) if config.mode == "cdc" else None
+    if structure_only:
+        log = None  # It is a load of no rows, and leaves nothing in the source.
     _check_aliases(config.source.connections)
     plan = Plan(
-        sources=tuple(_source(config, number, used) for number in range(len(config.source.connections))),
-        target=_target(config, used),
-        structure_only=structure_only or config.target.spec.db.skip_data,
+        mode="cdc" if log else "load",
+        sources=tuple(_source(config, n, used).but(log=log) for n in range(len(config.source.connections))),
+        target=_target(config, used, log),
+        structure_only=structure_only,
         max_rows=config.limits.number_of_events or None,
         max_seconds=config.limits.elapsed_time or None,
         reporting_interval=config.reporting_interval,
@@ -45,9 +62,16 @@ def address(connection: Connection) -> tuple[str, str, int]:
 
 
 def _fingerprint(plan: Plan, used: Mapping[str, Connection]) -> str:
+    rules = {"on_bad_value", "on_zero_date"}
+    if plan.mode == "cdc":
+        rules.add("schema_policy")  # It has had its say once there is a checkpoint, as has the log's `start`.
     essence = [
-        plan.model_dump(mode="json", include={"sources", "structure_only"}),
-        plan.target.model_dump(mode="json", exclude={"on_bad_value", "on_zero_date"}),
+        [
+            source.model_dump(mode="json", exclude={"log": {"operations", "on_schema_change", "start"}})
+            for source in plan.sources
+        ],
+        plan.structure_only,
+        plan.target.model_dump(mode="json", exclude=rules),
         {connection_id: address(connection) for connection_id, connection in used.items()},
     ]
     return hashlib.sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()
@@ -95,7 +119,7 @@ def _source(config: ConfigBody, number: int, used: Mapping[str, Connection]) -> 
     )
 
 
-def _target(config: ConfigBody, used: Mapping[str, Connection]) -> TargetPlan:
+def _target(config: ConfigBody, used: Mapping[str, Connection], log: LogPlan | None) -> TargetPlan:
     connector = connector_of(_connection("target.id", config.target.id, used))
     spec = config.target.spec.db
     options = spec.structure_options
@@ -103,8 +127,8 @@ def _target(config: ConfigBody, used: Mapping[str, Connection]) -> TargetPlan:
         connection_id=config.target.id,
         database=spec.database,
         namespace=spec.namespace if spec.namespace and connector.has_namespaces else None,
-        write_mode=spec.write_mode or "fail_if_not_empty",
-        schema_policy=_schema_policy(spec),
+        write_mode=spec.write_mode or ("upsert" if config.mode == "cdc" else "fail_if_not_empty"),
+        schema_policy=_schema_policy(config, log),
         structure=Structure(
             tables=options.tables,
             indexes=options.indexes,
@@ -116,11 +140,16 @@ def _target(config: ConfigBody, used: Mapping[str, Connection]) -> TargetPlan:
     )
 
 
-def _schema_policy(spec: DatabaseTarget) -> SchemaPolicy:
+def _schema_policy(config: ConfigBody, log: LogPlan | None) -> SchemaPolicy:
+    spec = config.target.spec.db
     if not spec.structure_options.tables:
         return "validate_existing"  # Nothing may be created, so nothing may be dropped.
+    if spec.schema_policy:
+        return spec.schema_policy
+    if log and not log.snapshot:
+        return "validate_existing"  # Changes alone make sense only beside the rows that came before.
     # Whoever says what to do with existing rows expects existing tables.
-    return spec.schema_policy or ("create_missing_only" if spec.write_mode else "fail_if_exists")
+    return "create_missing_only" if spec.write_mode or config.mode == "cdc" else "fail_if_exists"
 
 
 def _connection(path: str, connection_id: str, used: Mapping[str, Connection]) -> Connection:

@@ -44,7 +44,7 @@ def _not_yet(what: str) -> BeforeValidator:
 
 
 def not_implemented(what: str) -> NoReturn:
-    raise ValueError(f"{what} is not implemented yet. Headrace loads from databases into databases")
+    raise ValueError(f"{what} is not implemented yet. Headrace moves data between databases")
 
 
 Name = Annotated[str, AfterValidator(_not_blank)]

@@ -34,10 +34,16 @@ class Report(Public):
 
 @router.post("/stream-configs/{config_id}/start")
 async def start_stream(
-    gateway: Gateway, config_id: str, structure_only: Annotated[bool, Query(alias="structureOnly")] = False
+    gateway: Gateway,
+    config_id: str,
+    structure_only: Annotated[bool, Query(alias="structureOnly")] = False,
+    until_caught_up: Annotated[bool, Query(alias="untilCaughtUp")] = False,
 ) -> Started:
     """Answers before any server is tried: what they refuse shows as `FAILED`."""
-    return Started(id=await starting.start(gateway, config_id, structure_only=structure_only))
+    run_id = await starting.start(
+        gateway, config_id, structure_only=structure_only, until_caught_up=until_caught_up
+    )
+    return Started(id=run_id)
 
 
 @router.post("/streams/{stream_id}/pause", status_code=204)
