@@ -27,6 +27,7 @@ class Extract(Model):
     # The rest is for CDC.
     copied: bool = True  # False if only its changes are wanted.
     retired: bool = False  # The source has dropped it, or a later extract has taken its place.
+    replaces: int | None = None  # The retired extract whose rows in the target give way to this one's.
     identity: tuple[str, ...] = ()  # The columns by which the log names a row. Empty if that takes all.
     watched: tuple[str, ...] = ()  # The identity, and the columns whose change sets off an unlogged cascade.
     filtering: tuple[Column, ...] = ()  # Those that its filters need and that are not selected.

@@ -56,6 +56,10 @@ class Catalog(ABC):
     async def children(self, parents: Collection[Path]) -> list[tuple[Path, Path]]:
         """Each (child, parent) that a foreign key joins. A partition counts as its root."""
 
+    async def paths_of(self, identities: Collection[str]) -> list[Path]:
+        """Where those tables are now, in an engine whose tables keep their identity when renamed."""
+        return []
+
     async def heirs(self, tables: Collection[Path]) -> dict[Path, list[Path]]:
         """For each of `tables` that has some, the other tables whose rows a plain SELECT of it shows."""
         return {}

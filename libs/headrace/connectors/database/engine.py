@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from headrace.connectors.contract import Browser, Notify, Snapshot, Source, Tag, Target
 from headrace.connectors.database.architect import Architect
 from headrace.connectors.database.browser import DatabaseBrowser
+from headrace.connectors.database.capture import Capture
 from headrace.connectors.database.catalog import Catalog
 from headrace.connectors.database.session import Purpose, Session
 from headrace.connectors.database.sink import Loader
@@ -35,6 +36,7 @@ class DatabaseConnector(Generic[S]):
     ]
     architect: Callable[[S, TargetPlan], Architect]
     loader: Callable[[S, Callable[[], Awaitable[S]], Notify], Loader]
+    capture: Callable[[S, Callable[[], Awaitable[S]], Connection, SourcePlan, Tag], Capture] | None = None
 
     @asynccontextmanager
     async def browser(self, connection: Connection, database: str = "") -> AsyncIterator[Browser]:
@@ -45,7 +47,9 @@ class DatabaseConnector(Generic[S]):
     async def source(self, connection: Connection, plan: SourcePlan, tag: Tag) -> AsyncIterator[Source]:
         connect = partial(self.connect, connection, plan.database, "source", tag)
         async with await connect() as session:
-            yield DatabaseSource(session, self.catalog(session), plan, tag, partial(self.snapshot, connect))
+            capture = self.capture(session, connect, connection, plan, tag) if self.capture else None
+            snapshot = partial(self.snapshot, connect)
+            yield DatabaseSource(session, self.catalog(session), plan, tag, snapshot, capture)
 
     @asynccontextmanager
     async def target(self, connection: Connection, plan: TargetPlan, tag: Tag) -> AsyncIterator[Target]:

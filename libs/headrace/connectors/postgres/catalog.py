@@ -291,6 +291,14 @@ class PostgresCatalog(Catalog):
         rows = await self._session.fetch(queries.CHILDREN) if parents else []
         return [(Path(a, b), Path(c, d)) for a, b, c, d in rows if Path(c, d) in parents]
 
+    async def paths_of(self, identities: Collection[str]) -> list[Path]:
+        query = (
+            "SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
+            " WHERE c.oid = ANY($1::oid[])"
+        )
+        oids = [int(identity.rpartition("/")[2]) for identity in identities]
+        return [Path(*row) for row in await self._session.fetch(query, oids)]
+
     async def heirs(self, tables: Collection[Path]) -> dict[Path, list[Path]]:
         found = defaultdict(list)
         for a, b, c, d in await self._session.fetch(queries.HEIRS):
