@@ -3,6 +3,9 @@
 set positional-arguments
 set quiet
 
+# Without bytecode, every process of a stack would compile our sources anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 _list:
     just --list --unsorted
 

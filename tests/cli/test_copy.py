@@ -98,6 +98,7 @@ def test_the_structure_can_go_first_and_the_rows_later(copy, source, target):
         ("skip", 3, "notes.body (id=2)", [1]),
     ],
 )
+@pytest.mark.routine("fail-1-id-ids0", "skip-3-notes.body (id=2)-ids2")
 def test_a_value_that_does_not_arrive_is_never_exit_code_0(
     copy, new_database, target, rule, status, words, ids
 ):

@@ -1,8 +1,5 @@
-import shutil
 import subprocess
-import sys
 import tempfile
-import venv
 from pathlib import Path
 
 import pytest
@@ -12,30 +9,18 @@ from headrace_cli.demo.compare import compare
 from headrace_cli.errors import CommandError
 from headrace_cli.stack.background import isolated_environment
 from tests.support.commands import headrace
-
-ROOT = Path(__file__).parents[2]
+from tests.support.wheels import install_wheel
 
 
 @pytest.mark.timeout(900)
-def test_the_demo_runs_from_an_installed_wheel_away_from_the_checkout(tmp_path):
-    sources, environment = tmp_path / "sources", tmp_path / "environment"
-    for folder in ("libs", "services"):
-        built = shutil.ignore_patterns("*.so", "*.egg-info", "__pycache__")
-        shutil.copytree(ROOT / folder, sources / folder, ignore=built)
-    for file in ("pyproject.toml", "setup.py", "README.md", "LICENSE"):
-        shutil.copy(ROOT / file, sources)
-    pip = [sys.executable, "-m", "pip", "--quiet"]
-    subprocess.run([*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, sources], check=True)
-    shutil.rmtree(sources)
-    venv.create(environment, symlinks=True)
-    # Only the wheel's declared dependencies are installed, so a missing one shows.
-    install = ["install", "--constraint", ROOT / "requirements.txt", *tmp_path.glob("*.whl")]
-    subprocess.run([*pip, "--python", environment / "bin/python", *install], check=True)
+@pytest.mark.parametrize("afresh", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
+def test_the_demo_runs_from_an_installed_wheel_away_from_the_checkout(tmp_path, afresh):
+    command = install_wheel(tmp_path, afresh=afresh)
 
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch).chmod(0o711)
         result = subprocess.run(
-            [environment / "bin/headrace", "demo", "--orders", "2000"],
+            [command, "demo", "--orders", "2000"],
             cwd=tmp_path,
             env=isolated_environment() | {"TMPDIR": scratch},
             capture_output=True,

@@ -15,6 +15,7 @@ def closed_port():
         yield reserved.getsockname()[1]
 
 
+@pytest.mark.routine("mysql")
 def test_a_source_that_cannot_be_used_is_explained(loads, database, new_database, closed_port):
     target = new_database("postgres")
     numbered(database, "orders", 1)
@@ -40,6 +41,7 @@ def test_a_source_that_cannot_be_used_is_explained(loads, database, new_database
     assert table_names(target) == []
 
 
+@pytest.mark.routine("postgres")
 def test_an_unreachable_target_fails_the_run(loads, database, closed_port):
     numbered(database, "orders", 1)
     config = loads.configure(database, database)
@@ -50,6 +52,7 @@ def test_an_unreachable_target_fails_the_run(loads, database, closed_port):
     assert "Cannot connect" in loads.start(config).failure()
 
 
+@pytest.mark.routine("postgres", "mariadb")
 def test_a_missing_grant_on_the_source_comes_with_the_statement_that_gives_it(loads, database, new_database):
     target = new_database("postgres")
     database.admin.execute("CREATE TABLE secret (id int, pay int)")
@@ -71,6 +74,7 @@ def test_rows_that_a_policy_would_hide_stop_the_load(loads, new_database):
     assert "row-level security" in loads.run(source, target).failure()
 
 
+@pytest.mark.routine("postgres-mysql", "mysql-postgres")
 def test_a_target_user_who_may_not_create_tables_is_told_so(loads, pair):
     source, target = pair
     numbered(source, "t", 1)

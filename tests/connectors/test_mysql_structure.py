@@ -17,6 +17,7 @@ def has_note(run, *words):
 
 
 @both_dialects
+@pytest.mark.routine("mariadb")
 def test_an_upsert_never_merges_keys_that_the_source_tells_apart(loads, new_database, engine):
     source, target = new_database("postgres"), new_database(engine)
     for database in source, target:
@@ -32,6 +33,7 @@ def test_an_upsert_never_merges_keys_that_the_source_tells_apart(loads, new_data
 
 
 @both_dialects
+@pytest.mark.routine("mariadb")
 def test_nothing_is_emptied_or_dropped_unless_every_table_may_be(loads, new_database, engine):
     source, target = new_database("postgres"), new_database(engine)
     for database, value in (source, 1), (target, 9):
@@ -57,6 +59,7 @@ def test_nothing_is_emptied_or_dropped_unless_every_table_may_be(loads, new_data
 
 
 @both_dialects
+@pytest.mark.routine("mysql")
 def test_postgres_structure_arrives_or_is_reported(loads, new_database, engine):
     source, target = new_database("postgres"), new_database(engine)
     source.execute(f"""
@@ -147,6 +150,7 @@ def mariadb(new_database):
 
 
 @pytest.mark.parametrize("engine", ["mariadb", "mysql", "postgres"])
+@pytest.mark.routine("mariadb", "postgres")
 def test_mariadb_defaults_and_sequences_go_on_in_the_copy(loads, new_database, mariadb, engine):
     target = new_database(engine)
 
@@ -200,6 +204,7 @@ def test_mysql_expressions_keep_every_character_and_wide_tables_reach_mariadb(lo
 
 
 @both_dialects
+@pytest.mark.routine("mysql")
 def test_the_snapshot_of_a_query_gives_way_to_ddl(loads, new_database, engine):
     source, target = new_database(engine), new_database("postgres")
     source.execute("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2)")

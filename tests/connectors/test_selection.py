@@ -41,6 +41,7 @@ def target(new_database):
     return new_database("postgres")
 
 
+@pytest.mark.routine("postgres", "mariadb")
 def test_every_filter_takes_the_same_rows_from_every_engine(loads, database, target):
     tables = [{"name": f"t{n}", "selection": {"filters": [rule]}} for n, (rule, _) in enumerate(FILTERS)]
     for table in tables:
@@ -52,6 +53,7 @@ def test_every_filter_takes_the_same_rows_from_every_engine(loads, database, tar
     assert found == FILTERS
 
 
+@pytest.mark.routine("mysql")
 def test_columns_sorts_and_a_limit_combine_and_what_loses_its_column_is_reported(loads, database, target):
     people(database)
     database.execute("CREATE INDEX by_age ON people (age)")
@@ -71,6 +73,7 @@ def test_columns_sorts_and_a_limit_combine_and_what_loses_its_column_is_reported
     assert "The index by_age of people is left out: its column age is not selected." in run.notes("left_out")
 
 
+@pytest.mark.routine("postgres-mysql", "mysql-postgres")
 def test_a_query_and_a_view_become_tables(loads, pair):
     source, target = pair
     people(source)
@@ -86,6 +89,7 @@ def test_a_query_and_a_view_become_tables(loads, pair):
     assert target.column("SELECT id FROM adults ORDER BY id") == [1, 3, 5]
 
 
+@pytest.mark.routine("postgres")
 def test_a_query_can_only_read(loads, database, target):
     people(database)
     for sql in [
@@ -104,6 +108,7 @@ def test_a_query_can_only_read(loads, database, target):
     assert table_names(target) == []
 
 
+@pytest.mark.routine("mariadb")
 def test_several_sources_get_their_aliases_as_prefixes(loads, new_database, database):
     sources = {"eu": new_database("postgres"), "us": new_database("mysql")}
     for source in sources.values():
@@ -123,6 +128,7 @@ def test_several_sources_get_their_aliases_as_prefixes(loads, new_database, data
 
 
 @pytest.mark.parametrize(("engine", "name"), [("postgres", "sales.people"), ("mysql", "sales__people")])
+@pytest.mark.routine("mysql-sales__people")
 def test_a_table_of_another_schema_keeps_that_schema_in_its_name(loads, new_database, engine, name):
     source, target = new_database("postgres"), new_database(engine)
     source.execute("CREATE SCHEMA sales")

@@ -36,6 +36,7 @@ def assert_untouched(target):
     assert rows_of_b(target) == [(1, "old"), (9, "nine")]
 
 
+@pytest.mark.routine("postgres-postgres")
 def test_each_refusing_policy_names_the_table_and_changes_nothing(loads, ends):
     source, target = ends
     for db, problem in [
@@ -49,6 +50,7 @@ def test_each_refusing_policy_names_the_table_and_changes_nothing(loads, ends):
         assert_untouched(target)
 
 
+@pytest.mark.routine("mariadb-mariadb")
 def test_upsert_updates_by_key_and_truncate_replaces_the_rows(loads, ends):
     source, target = ends
     loads.run(source, target, db={"writeMode": "upsert"}).finished()
@@ -58,6 +60,7 @@ def test_upsert_updates_by_key_and_truncate_replaces_the_rows(loads, ends):
     assert_same_values(source, target)
 
 
+@pytest.mark.routine("postgres-mysql")
 def test_append_fails_on_a_repeated_key_and_resumes_once_it_is_gone(loads, ends):
     source, target = ends
     run = loads.run(source, target, ["b"], db={"writeMode": "append"}, onBadValue="skip")
@@ -69,6 +72,7 @@ def test_append_fails_on_a_repeated_key_and_resumes_once_it_is_gone(loads, ends)
     assert rows_of_b(target) == [(1, "new"), (2, "two"), (9, "nine")]
 
 
+@pytest.mark.routine("postgres-mysql")
 def test_upsert_never_overwrites_another_row_through_a_second_unique_key(loads, ends):
     source, target = ends
     target.execute("CREATE UNIQUE INDEX names ON b (name); UPDATE b SET name = 'two' WHERE id = 9")
@@ -77,6 +81,7 @@ def test_upsert_never_overwrites_another_row_through_a_second_unique_key(loads, 
     assert rows_of_b(target) == [(1, "old"), (9, "two")]
 
 
+@pytest.mark.routine("mysql-postgres")
 def test_drop_and_recreate_replaces_a_table_of_another_shape(loads, ends):
     source, target = ends
     target.execute("ALTER TABLE b ADD extra int")
@@ -84,6 +89,7 @@ def test_drop_and_recreate_replaces_a_table_of_another_shape(loads, ends):
     assert_same_values(source, target)
 
 
+@pytest.mark.routine("mariadb-mariadb")
 def test_all_the_ways_in_which_a_target_does_not_fit_are_named_at_once(loads, pair):
     source, target = pair
     source.execute("CREATE TABLE t (id int, name varchar(9), lost int); INSERT INTO t VALUES (1, 'a', 2)")
@@ -96,6 +102,7 @@ def test_all_the_ways_in_which_a_target_does_not_fit_are_named_at_once(loads, pa
     assert target.rows("SELECT * FROM t") == []
 
 
+@pytest.mark.routine("mysql-postgres")
 def test_a_table_that_another_refers_to_is_neither_emptied_nor_dropped(loads, ends):
     source, target = ends
     target.execute(
@@ -108,6 +115,7 @@ def test_a_table_that_another_refers_to_is_neither_emptied_nor_dropped(loads, en
     assert rows_of_b(target) == [(1, "old"), (9, "nine")]
 
 
+@pytest.mark.routine("postgres", "mysql")
 def test_a_table_is_never_loaded_onto_itself(loads, database):
     database.execute(f"{TABLE.format('b')}; INSERT INTO b VALUES (1, 'old'), (9, 'nine')")
     error = loads.run(database, database, db={"schemaPolicy": "drop_and_recreate"}).failure()
@@ -116,6 +124,7 @@ def test_a_table_is_never_loaded_onto_itself(loads, database):
 
 
 @pytest.mark.parametrize("engine", ["mysql", "mariadb"])
+@pytest.mark.routine("mysql")
 def test_a_table_that_mysql_refuses_to_create_costs_no_existing_one(loads, new_database, engine):
     source, target = new_database("postgres"), new_database(engine)
     columns = ", ".join(f"c{number} int" for number in range(1100))
@@ -126,6 +135,7 @@ def test_a_table_that_mysql_refuses_to_create_costs_no_existing_one(loads, new_d
     assert_untouched(target)
 
 
+@pytest.mark.routine("postgres-postgres")
 def test_structure_options_leave_out_what_is_switched_off(loads, pair):
     source, target = pair
     source.execute(
@@ -158,6 +168,7 @@ def test_a_user_who_may_only_write_rows_loads_parents_before_children(loads, new
     assert any("sequence value of column id" in note for note in run.notes("left_out"))
 
 
+@pytest.mark.routine("mariadb")
 def test_a_query_never_empties_the_table_that_it_reads(loads, database):
     database.execute(f"{TABLE.format('b')}; INSERT INTO b VALUES (1, 'old'), (9, 'nine')")
     database.execute("CREATE VIEW v AS SELECT * FROM b")
@@ -170,6 +181,7 @@ def test_a_query_never_empties_the_table_that_it_reads(loads, database):
 
 
 @pytest.mark.parametrize(("engine", "other"), [("mysql", "postgres"), ("postgres", "mysql")])
+@pytest.mark.routine("postgres-mysql")
 def test_the_keys_that_an_abandoned_load_owes_are_built_by_the_next(loads, new_database, engine, other):
     source, target = new_database(engine), new_database(other)
     source.execute(

@@ -22,6 +22,9 @@ def was_retried(run):
 
 @pytest.mark.parametrize("route", ["mysql-postgres", "postgres-mysql"])
 @pytest.mark.parametrize("part", ["reader", "writer", "scheduler", "nats"])
+@pytest.mark.routine(
+    "reader-mysql-postgres", "writer-postgres-mysql", "scheduler-mysql-postgres", "nats-postgres-mysql"
+)
 def test_a_killed_part_costs_no_row_and_no_finished_chunk(fragile_stack, hold, part, route):
     held, pid = hold(route), fragile_stack.pids[part]
 
@@ -55,6 +58,7 @@ def test_killed_task_processes_are_replaced_and_the_later_snapshot_is_reported(f
 
 
 @pytest.mark.parametrize("route", ["postgres-postgres", "mysql-mysql"])
+@pytest.mark.routine("postgres-postgres")
 def test_a_frozen_writer_is_replaced_and_does_no_harm_when_it_wakes(
     fragile_stack, hold, start_service, route
 ):

@@ -8,6 +8,7 @@ from tests.support.waiting import wait_until
 
 
 @pytest.mark.parametrize(("route", "force"), [("mysql-postgres", False), ("postgres-mysql", True)])
+@pytest.mark.routine("mysql-postgres-False")
 def test_a_stop_ends_every_connection_though_the_target_is_stuck_and_the_next_start_resumes(
     loads, hold, route, force
 ):
@@ -60,6 +61,7 @@ def test_two_runs_never_write_one_table(loads, hold):
 
 
 @pytest.mark.parametrize("engine", ["postgres", "mysql"])
+@pytest.mark.routine("mysql")
 def test_a_row_limit_cuts_within_a_chunk_and_each_start_carries_on_from_there(loads, new_database, engine):
     source, target = new_database(engine), new_database("postgres")
     numbered(source, "t", 800)

@@ -60,6 +60,7 @@ across_engines = pytest.mark.parametrize(
 
 
 @across_engines
+@pytest.mark.routine("mariadb-postgres")
 def test_by_default_a_bad_value_stops_the_run_and_is_named(loads, source, target):
     table, ids = next(iter(fill_with_bad_values(source, target).items()))
 
@@ -72,6 +73,7 @@ def test_by_default_a_bad_value_stops_the_run_and_is_named(loads, source, target
 
 
 @across_engines
+@pytest.mark.routine("mysql-postgres", "postgres-mariadb+infile")
 def test_the_null_rule_blanks_only_the_bad_values_and_counts_them(loads, source, target):
     bad = fill_with_bad_values(source, target)
 
@@ -85,6 +87,7 @@ def test_the_null_rule_blanks_only_the_bad_values_and_counts_them(loads, source,
 
 
 @across_engines
+@pytest.mark.routine("postgres-mysql+insert")
 def test_the_skip_rule_keeps_each_bad_row_as_a_reject(loads, source, target):
     bad = fill_with_bad_values(source, target)
 
@@ -123,6 +126,7 @@ def test_a_row_with_two_bad_values_is_one_reject_but_two_nulls(loads, source, ta
 
 
 @write_paths(POSTGRES, ("mysql",))
+@pytest.mark.routine("postgres-mysql+infile")
 def test_the_null_rule_never_blanks_a_key(loads, source, target):
     source.execute("CREATE TABLE t (day date PRIMARY KEY); INSERT INTO t VALUES ('2024-01-01'), ('infinity')")
 
@@ -159,6 +163,7 @@ def fill_with_zero_dates(source):
 
 
 @routes(MYSQLS, MYSQLS)
+@pytest.mark.routine("mariadb-mysql")
 def test_zero_dates_stay_as_they_are_between_mysql_servers(loads, source, target):
     fill_with_zero_dates(source)
 
@@ -169,6 +174,7 @@ def test_zero_dates_stay_as_they_are_between_mysql_servers(loads, source, target
 
 
 @routes(MYSQLS, POSTGRES)
+@pytest.mark.routine("mysql-postgres")
 def test_by_default_zero_dates_become_null_in_postgres_and_are_counted(loads, source, target):
     fill_with_zero_dates(source)
 

@@ -21,6 +21,14 @@ def create_every_type(database):
 
 
 @write_paths()
+@pytest.mark.routine(
+    "postgres-postgres",
+    "postgres-mysql+infile",
+    "mysql-postgres",
+    "mysql-mysql+insert",
+    "mariadb-postgres",
+    "mariadb-mariadb+infile",
+)
 def test_every_value_arrives_in_new_tables_and_again_as_an_update(loads, source, target):
     native = (source.engine == "postgres") == (target.engine == "postgres")
     tables = create_every_type(source)
@@ -51,6 +59,7 @@ def test_every_value_arrives_in_new_tables_and_again_as_an_update(loads, source,
     ],
     indirect=True,
 )
+@pytest.mark.routine("postgres-postgres")
 def test_every_value_arrives_in_tables_that_the_user_made(loads, source, target):
     fill(source, create_every_type(source), native=True)
     create_every_type(target)

@@ -49,6 +49,7 @@ def digest(target, *, binary):
     ],
     indirect=["source", "target"],
 )
+@pytest.mark.routine("mysql-postgres-False")
 def test_a_value_of_100_megabytes_arrives(loads, source, target, binary):
     wanted = fill(source, binary=binary)
 

@@ -1,5 +1,7 @@
 """Names are data too."""
 
+import pytest
+
 from tests.end_to_end.values.routes import MYSQLS, POSTGRES, routes
 from tests.support.catalogs import assert_same_structure, foreign_keys, indexes
 from tests.support.oracle import assert_same_values, column_names, quoted, table_names
@@ -31,6 +33,7 @@ def make_oddly_named_tables(database):
 
 
 @routes()
+@pytest.mark.routine("postgres-mariadb")
 def test_names_with_quotes_dots_placeholders_and_other_scripts_arrive_unchanged(loads, source, target):
     make_oddly_named_tables(source)
 
@@ -49,6 +52,7 @@ def test_names_with_quotes_dots_placeholders_and_other_scripts_arrive_unchanged(
 
 
 @routes(("postgres", "mysql"), ("postgres", "mysql"))
+@pytest.mark.routine("mysql-postgres")
 def test_odd_names_can_be_selected_and_loaded_again(loads, source, target):
     make_oddly_named_tables(source)
     loads.run(source, target, _NAMES).finished()
@@ -61,6 +65,7 @@ def test_odd_names_can_be_selected_and_loaded_again(loads, source, target):
 
 
 @routes(MYSQLS)
+@pytest.mark.routine("mysql-postgres")
 def test_names_that_collide_when_folded_or_cut_stay_apart(loads, source, target):
     first, second = "c" * 63 + "1", "c" * 63 + "2"
     for table in ("Item", "item"):
@@ -102,6 +107,7 @@ def test_long_names_in_other_scripts_are_cut_between_characters(loads, source, t
 
 
 @routes(POSTGRES, MYSQLS)
+@pytest.mark.routine("postgres-mysql")
 def test_names_that_mysql_refuses_are_changed_and_reported(loads, source, target):
     source.execute("""
         CREATE TABLE t (id int PRIMARY KEY, "Name" int, "space " int, "😀" int);

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import pytest
+
 from tests.end_to_end.values.routes import routes, write_paths
 from tests.support.oracle import assert_same_values
 
@@ -73,6 +75,7 @@ def prepare(source, target):
 
 
 @write_paths(("postgres", "mysql"))
+@pytest.mark.routine("postgres-mariadb+insert", "mysql-postgres")
 def test_exactly_the_values_that_would_change_are_skipped(loads, source, target):
     misfits = prepare(source, target)
 
@@ -85,6 +88,7 @@ def test_exactly_the_values_that_would_change_are_skipped(loads, source, target)
 
 
 @routes(("postgres", "mysql"), ("postgres", "mysql"))
+@pytest.mark.routine("postgres-mysql")
 def test_an_update_blanks_exactly_the_values_that_would_change(loads, source, target):
     misfits = {table: count for table, count in prepare(source, target).items() if "required" not in table}
     target.execute(";".join(f"INSERT INTO {table} VALUES (1, NULL), (7001, NULL)" for table in misfits))
@@ -97,6 +101,7 @@ def test_an_update_blanks_exactly_the_values_that_would_change(loads, source, ta
 
 
 @routes(("postgres", "mysql"), ("postgres", "mysql"))
+@pytest.mark.routine("postgres-postgres")
 def test_a_value_that_would_change_stops_the_run_and_is_named(loads, source, target):
     prepare(source, target)
 

@@ -42,6 +42,7 @@ def assert_takes_new_rows(target, **more):
 
 
 @routes(MYSQLS)
+@pytest.mark.routine("mysql-postgres", "mysql-mysql")
 def test_sakila_arrives_with_every_value_and_its_structure(loads, shop, target):
     run = loads.run(shop, target).finished()
 
@@ -59,6 +60,7 @@ def test_sakila_arrives_with_every_value_and_its_structure(loads, shop, target):
 
 
 @routes(POSTGRES)
+@pytest.mark.routine("postgres-postgres", "postgres-mysql")
 def test_pagila_arrives_with_every_value_and_its_structure(loads, shop, target):
     run = loads.run(shop, target).finished()
 
@@ -75,6 +77,7 @@ def test_pagila_arrives_with_every_value_and_its_structure(loads, shop, target):
 
 
 @routes(("postgres", "mysql"), ("postgres", "mysql"))
+@pytest.mark.routine("postgres-postgres")
 def test_a_structure_made_first_takes_the_rows_later(loads, shop, target):
     loads.start(loads.configure(shop, target), structureOnly=True).finished()
 
@@ -88,6 +91,7 @@ def test_a_structure_made_first_takes_the_rows_later(loads, shop, target):
 
 
 @routes(("postgres", "mysql"), ("postgres", "mysql"))
+@pytest.mark.routine("mysql-postgres")
 def test_each_way_of_loading_again_repairs_a_copy_that_has_foreign_keys(loads, shop, target):
     loads.run(shop, target).finished()
 

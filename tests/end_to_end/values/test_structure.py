@@ -18,6 +18,7 @@ def assert_refuses(database, statement):
 
 
 @routes()
+@pytest.mark.routine("postgres-mysql", "mariadb-postgres")
 def test_defaults_checks_and_formulas_work_in_the_copy(loads, source, target):
     at = (
         "timestamp(3) DEFAULT now()"
@@ -49,6 +50,7 @@ def test_defaults_checks_and_formulas_work_in_the_copy(loads, source, target):
 
 
 @routes()
+@pytest.mark.routine("mysql-postgres")
 def test_a_formula_that_means_something_else_in_the_target_does_not_change_values(loads, source, target):
     source.execute("""
         CREATE TABLE t (
@@ -68,6 +70,7 @@ def test_a_formula_that_means_something_else_in_the_target_does_not_change_value
 
 
 @routes()
+@pytest.mark.routine("postgres-mariadb")
 def test_tables_that_refer_to_each_other_load_and_go_on_counting(loads, source, target):
     in_postgres = source.engine == "postgres"
     numbered = "int GENERATED ALWAYS AS IDENTITY" if in_postgres else "int AUTO_INCREMENT"
@@ -91,6 +94,7 @@ def test_tables_that_refer_to_each_other_load_and_go_on_counting(loads, source, 
 
 
 @routes(POSTGRES)
+@pytest.mark.routine("postgres-postgres")
 def test_each_row_of_a_partitioned_table_arrives_once(loads, source, target):
     source.execute("""
         CREATE TABLE ev (id int, day date, note text, PRIMARY KEY (id, day)) PARTITION BY RANGE (day);
@@ -116,6 +120,7 @@ def test_each_row_of_a_partitioned_table_arrives_once(loads, source, target):
 
 
 @routes(POSTGRES, ("postgres", "mysql"))
+@pytest.mark.routine("postgres-mysql")
 def test_the_rows_of_an_inheriting_table_are_not_copied_into_its_parent_too(loads, source, target):
     source.execute("""
         CREATE TABLE city (id int PRIMARY KEY); CREATE TABLE capital (country text) INHERITS (city);
@@ -210,6 +215,7 @@ def test_a_copy_within_mysql_or_mariadb_has_the_same_definition(loads, source, t
 
 
 @routes(("postgres", "mysql"), ("postgres", "mysql"))
+@pytest.mark.routine("mysql-postgres")
 def test_comments_arrive(loads, source, target):
     source.execute(
         "CREATE TABLE t (n int); COMMENT ON TABLE t IS %s; COMMENT ON COLUMN t.n IS %s"
@@ -230,6 +236,7 @@ def test_comments_arrive(loads, source, target):
 
 
 @routes(targets=("postgres", "mysql"))
+@pytest.mark.routine("mariadb-mysql")
 def test_views_triggers_and_links_to_tables_that_stay_behind_are_reported(loads, source, target):
     source.execute("""
         CREATE TABLE parent (id int PRIMARY KEY);
@@ -253,6 +260,7 @@ def test_views_triggers_and_links_to_tables_that_stay_behind_are_reported(loads,
 
 
 @routes(POSTGRES, MYSQLS)
+@pytest.mark.routine("postgres-mariadb")
 def test_a_partial_unique_index_does_not_become_a_full_one(loads, source, target):
     source.execute("""
         CREATE TABLE t (id int PRIMARY KEY, n int, live boolean);
@@ -267,6 +275,7 @@ def test_a_partial_unique_index_does_not_become_a_full_one(loads, source, target
 
 
 @routes(("mysql",), ("postgres", "mysql"))
+@pytest.mark.routine("mysql-postgres")
 def test_rows_that_break_a_foreign_key_in_the_source_still_arrive(loads, source, target):
     source.execute("""
         SET foreign_key_checks = 0;

@@ -13,6 +13,7 @@ from tests.support.oracle import assert_same_values
 
 
 @routes(MYSQLS)
+@pytest.mark.routine("mariadb-postgres")
 def test_the_largest_unsigned_key_stays_exact_and_keeps_its_foreign_key(loads, source, target):
     source.execute("""
         CREATE TABLE p (id BIGINT UNSIGNED AUTO_INCREMENT PRIMARY KEY);
@@ -27,6 +28,7 @@ def test_the_largest_unsigned_key_stays_exact_and_keeps_its_foreign_key(loads, s
 
 
 @routes(MYSQLS)
+@pytest.mark.routine("mysql-postgres")
 def test_bits_labels_durations_and_padding_mean_what_they_meant(loads, source, target):
     source.execute(r"""
         SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO';
@@ -72,6 +74,7 @@ def test_bits_labels_durations_and_padding_mean_what_they_meant(loads, source, t
 
 
 @routes()
+@pytest.mark.routine("mysql-mariadb")
 def test_empty_text_a_space_and_null_stay_three_values(loads, source, target):
     source.execute("""
         CREATE TABLE t (id int PRIMARY KEY, v varchar(5)); INSERT INTO t VALUES (1, ''), (2, NULL), (3, ' ');
@@ -111,6 +114,7 @@ def test_instants_and_wall_clocks_ignore_the_zones_of_the_servers_and_of_headrac
 
 
 @routes(POSTGRES, ("postgres", "mysql"))
+@pytest.mark.routine("postgres-mysql")
 def test_the_styles_of_a_postgres_database_do_not_change_its_values(loads, source, target):
     source.execute(r"""
         CREATE TABLE t (
@@ -136,6 +140,7 @@ def test_the_styles_of_a_postgres_database_do_not_change_its_values(loads, sourc
 
 
 @routes(MYSQLS, ("mysql",))
+@pytest.mark.routine("mysql-mysql")
 def test_the_modes_of_a_mysql_server_do_not_change_values(loads, source, target):
     source.execute(r"""
         CREATE TABLE t (id INT PRIMARY KEY, c CHAR(5), v VARCHAR(9) DEFAULT 'a\\b', e ENUM('a\\b', 'c'));
@@ -154,6 +159,7 @@ def test_the_modes_of_a_mysql_server_do_not_change_values(loads, source, target)
 
 
 @routes(POSTGRES, MYSQLS)
+@pytest.mark.routine("postgres-mariadb")
 def test_arrays_and_ranges_keep_their_nesting_bounds_and_emptiness(loads, source, target):
     source.execute("""
         CREATE TABLE t (id int PRIMARY KEY, nested int[], shifted int[], nothing int4range, open tstzrange);
@@ -169,6 +175,7 @@ def test_arrays_and_ranges_keep_their_nesting_bounds_and_emptiness(loads, source
 
 
 @routes(("mysql",))
+@pytest.mark.routine("mysql-mysql")
 def test_a_point_on_earth_keeps_its_srid_latitude_and_longitude(loads, source, target):
     source.execute("""
         CREATE TABLE t (id INT PRIMARY KEY, g POINT SRID 4326);
@@ -185,6 +192,7 @@ def test_a_point_on_earth_keeps_its_srid_latitude_and_longitude(loads, source, t
 
 
 @routes(POSTGRES, MYSQLS)
+@pytest.mark.routine("postgres-mysql")
 def test_text_keys_that_differ_only_in_case_accents_or_spaces_stay_apart(loads, source, target):
     source.execute("""
         CREATE TABLE t (k text PRIMARY KEY, u varchar(5) UNIQUE);
@@ -198,6 +206,7 @@ def test_text_keys_that_differ_only_in_case_accents_or_spaces_stay_apart(loads, 
 
 
 @routes(("mysql",))
+@pytest.mark.routine("mysql-mysql")
 def test_doubles_inside_json_keep_their_last_digit(loads, source, target):
     # Built from doubles, as parsing text is where digits get lost.
     source.execute("CREATE TABLE t (id INT PRIMARY KEY, j JSON)")
