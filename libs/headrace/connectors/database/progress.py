@@ -1,7 +1,8 @@
 """The target's `_headrace_progress` table: the attempt that may write, and every piece that is committed.
 
-A lineage has the item `attempt`, an item `created <n>` for each group of the layout's creation that is done,
-and an item `piece <table> <chunk> <attempt>` whose body is a `Piece` as JSON. `debts.py` has the other rows.
+A lineage has the item `attempt`, whose body is its last `Applied` as JSON, if any; an item `created <n>` for
+each group of the layout's creation that is done; and an item `piece <table> <chunk> <attempt>` whose body is
+a `Piece` as JSON. `debts.py` has the other rows.
 """
 
 from collections.abc import Sequence
@@ -10,12 +11,9 @@ from headrace.connectors.contract import Tag
 from headrace.connectors.database.catalog import PROGRESS_TABLE
 from headrace.connectors.database.session import Session
 from headrace.errors import Interrupted
+from headrace.messages.log import Applied
 from headrace.messages.progress import Piece
 
-COLUMNS = (
-    "lineage varchar(64) NOT NULL, item varchar(64) NOT NULL, version integer NOT NULL,"
-    " attempt integer NOT NULL, body text NOT NULL, PRIMARY KEY (lineage, item)"
-)
 _VERSION = 1
 
 
@@ -24,6 +22,10 @@ class Progress:
         self._session, self._attempt = session, tag.attempt
         self._lineage_id, self._lineage = tag.lineage_id, session.literal(tag.lineage_id)
         self.table = session.path(namespace, PROGRESS_TABLE)
+        self.columns = (
+            "lineage varchar(64) NOT NULL, item varchar(64) NOT NULL, version integer NOT NULL,"
+            f" attempt integer NOT NULL, body {session.long_text} NOT NULL, PRIMARY KEY (lineage, item)"
+        )
         self._ours = f"FROM {self.table} WHERE lineage = {self._lineage}"
 
     async def raise_attempt(self) -> None:
@@ -57,6 +59,18 @@ class Progress:
         await self._add(
             f"piece {piece.mark.table} {piece.mark.chunk} {piece.attempt}", piece.model_dump_json()
         )
+
+    async def applied(self) -> Applied | None:
+        body = await self._session.scalar(f"SELECT body {self._ours} AND item = 'attempt'")
+        return Applied.model_validate_json(body) if body else None
+
+    async def record_applied(self, applied: Applied) -> None:
+        """One statement records and checks the attempt."""
+        if not await self._session.change(
+            f"UPDATE {self.table} SET body = {self._session.literal(applied.model_dump_json())}"
+            f" WHERE lineage = {self._lineage} AND item = 'attempt' AND attempt = {self._attempt}"
+        ):
+            raise Interrupted("A later attempt has taken over the target.")
 
     async def groups_created(self) -> int:
         return int(await self._session.scalar(f"SELECT count(*) {self._ours} AND item LIKE 'created %'"))

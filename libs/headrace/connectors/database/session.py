@@ -53,6 +53,7 @@ class Session(ABC):
     identity: str  # Equal for the same database of the same server, however it was reached.
     user: str  # As a GRANT names it.
     may_truncate: str  # The privilege.
+    long_text: str  # The type.
     share_lock: str  # Ends a SELECT that keeps its rows from changing.
 
     @abstractmethod
@@ -61,6 +62,10 @@ class Session(ABC):
 
     @abstractmethod
     async def execute(self, sql: str) -> None: ...
+
+    @abstractmethod
+    async def change(self, sql: str) -> int:
+        """Run a statement, and tell how many rows it inserted, matched or deleted."""
 
     @abstractmethod
     async def close(self) -> None: ...

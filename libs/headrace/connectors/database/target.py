@@ -11,12 +11,13 @@ from headrace.connectors.database import policy
 from headrace.connectors.database.architect import Architect
 from headrace.connectors.database.catalog import PROGRESS_TABLE, Catalog, Path
 from headrace.connectors.database.debts import Debts
-from headrace.connectors.database.progress import COLUMNS, Progress
+from headrace.connectors.database.progress import Progress
 from headrace.connectors.database.session import Fault, ServerRefused, Session, explained
 from headrace.connectors.database.sink import DatabaseSink, Loader, destinations
 from headrace.connectors.database.sites import sites_of
 from headrace.errors import Refused
 from headrace.messages.layout import Layout, Route, Routes, Statement
+from headrace.messages.log import Applied
 from headrace.messages.plan import TargetPlan
 from headrace.messages.progress import Piece
 from headrace.messages.survey import Survey
@@ -75,11 +76,16 @@ class DatabaseTarget(Generic[S]):
                     self._made_home = True
                 if not await self._has_progress_table():
                     options = self._architect.progress_options
-                    await session.execute(f"CREATE TABLE {self._progress.table} ({COLUMNS}) {options}")
+                    await session.execute(
+                        f"CREATE TABLE {self._progress.table} ({self._progress.columns}) {options}"
+                    )
                 await self._progress.raise_attempt()
 
     async def position(self) -> list[Piece]:
         return await self._progress.pieces() if await self._has_progress_table() else []
+
+    async def applied(self) -> Applied | None:
+        return await self._progress.applied() if await self._has_progress_table() else None
 
     async def recount(self, layout: Layout, pieces: Sequence[Piece], notify: Notify) -> None:
         committed: Counter[int] = Counter()

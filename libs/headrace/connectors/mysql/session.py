@@ -60,6 +60,7 @@ _GRANT_PROBES = {
 class MySQLSession(Session):
     has_namespaces = False
     may_truncate = "DROP"
+    long_text = "longtext"
     share_lock = "LOCK IN SHARE MODE"
 
     def __init__(self, driver: wire.Driver, connection: Connection, database: str, purpose: Purpose) -> None:
@@ -127,6 +128,14 @@ class MySQLSession(Session):
 
     async def execute(self, sql: str) -> None:
         await self.fetch(sql)
+
+    async def change(self, sql: str) -> int:
+        outcome = await self.call(lambda driver: wire.run(driver, sql.encode()))
+        # We are not strict, so the server only warns of a value that it alters.
+        for level, code, message in await self.fetch("SHOW WARNINGS") if outcome.warnings else ():
+            if level != "Note":
+                raise ServerRefused(message, Fault.VALUE, message, code)
+        return outcome.rows
 
     async def close(self) -> None:
         def hang_up() -> None:
@@ -236,7 +245,7 @@ async def connect(connection: Connection, database: str, purpose: Purpose, tag: 
             connect_timeout=10,
             read_timeout=10,
             # Only the flag: with `local_infile` the driver would open any file that the server names.
-            client_flag=CLIENT.LOCAL_FILES if purpose == "target" else 0,
+            client_flag=CLIENT.LOCAL_FILES | CLIENT.FOUND_ROWS if purpose == "target" else 0,
             max_allowed_packet=1 << 30,
             program_name="headrace",
         )

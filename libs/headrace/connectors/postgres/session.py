@@ -48,6 +48,7 @@ class PostgresSession(Session):
     has_namespaces = True
     default_namespace = "public"
     may_truncate = "TRUNCATE"
+    long_text = "text"
     share_lock = "FOR SHARE"
 
     def __init__(self, driver: "asyncpg.Connection[Any]", connection: Connection, purpose: Purpose) -> None:
@@ -111,6 +112,10 @@ class PostgresSession(Session):
     async def execute(self, sql: str) -> None:
         with self.translated():
             await self.driver.execute(sql)
+
+    async def change(self, sql: str) -> int:
+        with self.translated():
+            return int((await self.driver.execute(sql)).split()[-1])
 
     async def reading_path(self, namespace: str) -> str:
         """The search path for all that reads a source's rows.
