@@ -1,5 +1,6 @@
 """The five services, and how to run one."""
 
+import gc
 import sys
 from importlib import import_module
 
@@ -20,4 +21,9 @@ def run_service(name: str) -> None:
             remedy=f"Choose one of {', '.join(SERVICES)}.",
             exit_code=ExitCode.USAGE,
         )
-    import_module(f"headrace_{name}.main").main()
+    # Imports leave next to no garbage, and looking for it takes a quarter of a service's start.
+    gc.disable()
+    service = import_module(f"headrace_{name}.main")
+    gc.freeze()
+    gc.enable()
+    service.main()

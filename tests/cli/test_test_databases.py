@@ -20,7 +20,7 @@ def test_a_new_database_belongs_to_an_ordinary_login(new_database, engine):
 @pytest.mark.parametrize(
     ("engine", "name"), [("postgres", "pagila"), ("mysql", "sakila"), ("mariadb", "sakila")]
 )
-@pytest.mark.routine("mariadb-sakila")
+@pytest.mark.routine("postgres-pagila")
 def test_a_sample_database_loads(new_database, engine, name):
     database = new_database(engine)
     database.load_dump(sample(name))

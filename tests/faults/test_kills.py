@@ -22,9 +22,7 @@ def was_retried(run):
 
 @pytest.mark.parametrize("route", ["mysql-postgres", "postgres-mysql"])
 @pytest.mark.parametrize("part", ["reader", "writer", "scheduler", "nats"])
-@pytest.mark.routine(
-    "reader-mysql-postgres", "writer-postgres-mysql", "scheduler-mysql-postgres", "nats-postgres-mysql"
-)
+@pytest.mark.routine("writer-postgres-mysql")
 def test_a_killed_part_costs_no_row_and_no_finished_chunk(fragile_stack, hold, part, route):
     held, pid = hold(route), fragile_stack.pids[part]
 

@@ -60,7 +60,7 @@ class Run:
 
     def wait(self, timeout=180):
         """Wait for the run to end, in whatever state, and return it."""
-        wait_until(lambda: self.status not in ACTIVE, timeout)
+        wait_until(lambda: self.status not in ACTIVE, timeout, interval=0.1)
         return self
 
     def finished(self):

@@ -7,6 +7,8 @@ import pytest
 
 from headrace_cli.stack.background import BackgroundStack, isolated_environment
 
+FAR_ZONE = "NZST-12NZDT,M9.5.0,M4.1.0/3"  # Shows up code that assumes UTC.
+
 _running = set()
 
 
@@ -52,7 +54,7 @@ class Stack(BackgroundStack):
 @pytest.fixture(scope="session")
 def stack(tmp_path_factory):
     """The shared stack, with no limit on active streams. Tests that kill things use `new_stack`."""
-    with Stack(tmp_path_factory.mktemp("stack")) as shared:
+    with Stack(tmp_path_factory.mktemp("stack"), TZ=FAR_ZONE) as shared:
         yield shared
 
 

@@ -7,10 +7,11 @@ import time
 
 def wait_until(condition, timeout=60, interval=0.05):
     """Call `condition` until it returns something true, and return that."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (result := condition()):
-        _check(deadline, condition)
-        time.sleep(interval)
+        _check(began + timeout, condition)
+        # Asking takes CPU from what is waited for, so a long wait asks less often.
+        time.sleep(max(interval, min((time.monotonic() - began) / 10, 0.5)))
     return result
 
 

@@ -42,7 +42,7 @@ def assert_takes_new_rows(target, **more):
 
 
 @routes(MYSQLS)
-@pytest.mark.routine("mysql-postgres", "mysql-mysql")
+@pytest.mark.routine("mysql-postgres")
 def test_sakila_arrives_with_every_value_and_its_structure(loads, shop, target):
     run = loads.run(shop, target).finished()
 
@@ -60,7 +60,7 @@ def test_sakila_arrives_with_every_value_and_its_structure(loads, shop, target):
 
 
 @routes(POSTGRES)
-@pytest.mark.routine("postgres-postgres", "postgres-mysql")
+@pytest.mark.routine("postgres-postgres")
 def test_pagila_arrives_with_every_value_and_its_structure(loads, shop, target):
     run = loads.run(shop, target).finished()
 
@@ -91,7 +91,7 @@ def test_a_structure_made_first_takes_the_rows_later(loads, shop, target):
 
 
 @routes(("postgres", "mysql"), ("postgres", "mysql"))
-@pytest.mark.routine("mysql-postgres")
+@pytest.mark.exhaustive
 def test_each_way_of_loading_again_repairs_a_copy_that_has_foreign_keys(loads, shop, target):
     loads.run(shop, target).finished()
 

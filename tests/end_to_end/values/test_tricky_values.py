@@ -4,12 +4,13 @@ import json
 import struct
 from datetime import UTC, date, datetime, timedelta
 
+import psutil
 import pytest
 
 from tests.end_to_end.values.routes import MYSQLS, POSTGRES, routes, server_setting
 from tests.support.catalogs import column_types, foreign_keys
-from tests.support.loads import Loads
 from tests.support.oracle import assert_same_values
+from tests.support.stacks import FAR_ZONE
 
 
 @routes(MYSQLS)
@@ -88,8 +89,8 @@ def test_empty_text_a_space_and_null_stay_three_values(loads, source, target):
     assert_same_values(source, target)
 
 
-def test_instants_and_wall_clocks_ignore_the_zones_of_the_servers_and_of_headrace(new_stack, new_database):
-    loads = Loads(new_stack(TZ="NZST-12NZDT,M9.5.0,M4.1.0/3"))
+def test_instants_and_wall_clocks_ignore_the_zones_of_the_servers_and_of_headrace(loads, new_database):
+    assert psutil.Process(loads.stack.pids["writer"]).environ()["TZ"] == FAR_ZONE
     mysql, postgres, back = new_database("mysql"), new_database("postgres"), new_database("mariadb")
     postgres.execute(f"ALTER DATABASE {postgres.name} SET TimeZone = 'America/New_York'")
     # In New York both instants read 01:30, and the clock skipped 02:30.
