@@ -1,5 +1,6 @@
 """The command's client for the HTTP API."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import httpx
@@ -27,7 +28,12 @@ class Refused(CommandError):
 class Api:
     """One stack's API. `with` closes the connection."""
 
-    def __init__(self, url: str, key: str) -> None:
+    def __init__(self, url: str, key: str, locate: Callable[[], tuple[str, str]] | None = None) -> None:
+        """`locate` gives the URL and the key anew, of a stack that may move."""
+        self._locate = locate
+        self._connect(url, key)
+
+    def _connect(self, url: str, key: str) -> None:
         try:
             address = httpx.URL(url.rstrip("/").removesuffix(_BASE_PATH) + _BASE_PATH)
             self._http = httpx.Client(
@@ -64,6 +70,17 @@ class Api:
     def put(self, path: str, body: Json) -> Any:
         """Replace the object at a path."""
         return self._send("PUT", path, json=body)
+
+    def delete(self, path: str) -> None:
+        """Delete the object at a path."""
+        self._send("DELETE", path, headers={"X-Confirm-Delete": "true"})
+
+    def relocate(self) -> None:
+        """Look for the stack again, after it has not answered."""
+        if self._locate:
+            address = self._locate()
+            self._http.close()
+            self._connect(*address)
 
     def is_ready(self) -> bool:
         """Tell whether every service is up."""

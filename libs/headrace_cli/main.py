@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from headrace_cli.copy.choices import Rule, SchemaPolicy, WriteMode
+from headrace_cli.copy.choices import OnSchemaChange, Rule, SchemaPolicy, WriteMode
 from headrace_cli.errors import CommandError, ExitCode
 from headrace_cli.files import default_stack_folder
 from headrace_cli.interruption import interrupt_on_signals
@@ -36,6 +36,29 @@ Folder = Annotated[
     Path | None,
     typer.Option("--dir", help="The stack's folder.", show_default="~/.local/share/headrace"),
 ]
+SourceUrl = Annotated[
+    str, typer.Argument(help="postgresql://, mysql:// or mariadb://USER[:PASSWORD]@HOST[:PORT]/DATABASE")
+]
+TargetUrl = Annotated[str, typer.Argument(help="The same form. The database must exist.")]
+Tables = Annotated[
+    list[str] | None, typer.Option("--table", "-t", help="A table to copy; repeatable.", show_default="all")
+]
+SourceSchema = Annotated[
+    str | None, typer.Option(help="The PostgreSQL schema to read.", show_default="public")
+]
+TargetSchema = Annotated[
+    str | None, typer.Option(help="The PostgreSQL schema to write.", show_default="public")
+]
+Policy = Annotated[
+    SchemaPolicy | None,
+    typer.Option(metavar="POLICY", help=f"For tables already in the target: {', '.join(SchemaPolicy)}."),
+]
+BadValueRule = Annotated[
+    Rule, typer.Option(metavar="RULE", help="For a value the target cannot hold: fail, null or skip.")
+]
+ZeroDateRule = Annotated[
+    Rule, typer.Option(metavar="RULE", help="For MySQL's 0000-00-00: fail, null or skip.")
+]
 
 
 def _show_version(wanted: bool) -> None:
@@ -52,39 +75,23 @@ def headrace(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Copies MySQL and PostgreSQL databases into each other, exactly and fast."""
+    """Copies MySQL and PostgreSQL databases into each other and keeps them in step, exactly and fast."""
 
 
 @app.command()
 def copy(
-    source_url: Annotated[
-        str, typer.Argument(help="postgresql://, mysql:// or mariadb://USER[:PASSWORD]@HOST[:PORT]/DATABASE")
-    ],
-    target_url: Annotated[str, typer.Argument(help="The same form. The database must exist.")],
-    tables: Annotated[
-        list[str] | None,
-        typer.Option("--table", "-t", help="A table to copy; repeatable.", show_default="all"),
-    ] = None,
-    source_schema: Annotated[
-        str | None, typer.Option(help="The PostgreSQL schema to read.", show_default="public")
-    ] = None,
-    target_schema: Annotated[
-        str | None, typer.Option(help="The PostgreSQL schema to write.", show_default="public")
-    ] = None,
+    source_url: SourceUrl,
+    target_url: TargetUrl,
+    tables: Tables = None,
+    source_schema: SourceSchema = None,
+    target_schema: TargetSchema = None,
     write_mode: Annotated[
         WriteMode | None,
         typer.Option(metavar="MODE", help=f"For rows already in the target: {', '.join(WriteMode)}."),
     ] = None,
-    schema_policy: Annotated[
-        SchemaPolicy | None,
-        typer.Option(metavar="POLICY", help=f"For tables already in the target: {', '.join(SchemaPolicy)}."),
-    ] = None,
-    on_bad_value: Annotated[
-        Rule, typer.Option(metavar="RULE", help="For a value the target cannot hold: fail, null or skip.")
-    ] = Rule.FAIL,
-    on_zero_date: Annotated[
-        Rule, typer.Option(metavar="RULE", help="For MySQL's 0000-00-00: fail, null or skip.")
-    ] = Rule.NULL,
+    schema_policy: Policy = None,
+    on_bad_value: BadValueRule = Rule.FAIL,
+    on_zero_date: ZeroDateRule = Rule.NULL,
     structure_only: Annotated[
         bool, typer.Option("--structure-only", help="Create the tables and copy no rows.")
     ] = False,
@@ -99,13 +106,11 @@ def copy(
     """
     from headrace_cli.copy import command
     from headrace_cli.copy.request import CopyRequest
-    from headrace_cli.copy.urls import DatabaseUrl
+    from headrace_cli.copy.urls import both_ends
 
     with _attended():
-        source, target = DatabaseUrl.parse(source_url, "source"), DatabaseUrl.parse(target_url, "target")
         request = CopyRequest(
-            source=source.with_password("source"),
-            target=target.with_password("target"),
+            *both_ends(source_url, target_url),
             tables=tuple(tables or ()),
             source_schema=source_schema,
             target_schema=target_schema,
@@ -120,8 +125,67 @@ def copy(
 
 
 @app.command()
+def sync(
+    source_url: SourceUrl,
+    target_url: TargetUrl,
+    tables: Tables = None,
+    source_schema: SourceSchema = None,
+    target_schema: TargetSchema = None,
+    until_caught_up: Annotated[
+        bool,
+        typer.Option("--until-caught-up", help="Apply the changes made until now, set sequences, and end."),
+    ] = False,
+    on_schema_change: Annotated[
+        OnSchemaChange, typer.Option(metavar="RULE", help="When the source's tables change: follow or stop.")
+    ] = OnSchemaChange.FOLLOW,
+    schema_policy: Policy = None,
+    on_bad_value: BadValueRule = Rule.FAIL,
+    on_zero_date: ZeroDateRule = Rule.NULL,
+    restart: Annotated[bool, typer.Option("--restart", help="Forget the progress, and copy anew.")] = False,
+    reset: Annotated[
+        bool,
+        typer.Option("--reset", help="Forget the progress, drop the source's replication slot, and end."),
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Reset or restart even if the slot cannot be dropped.")
+    ] = False,
+    folder: Folder = None,
+) -> None:
+    """Copy a database, then apply its changes until Ctrl-C. Run it again to go on from there.
+
+    Passwords may come from HEADRACE_SOURCE_PASSWORD and HEADRACE_TARGET_PASSWORD, or a prompt.
+    """
+    from headrace_cli.copy.urls import both_ends
+    from headrace_cli.sync import command
+    from headrace_cli.sync.request import SyncRequest
+
+    if reset and (restart or until_caught_up):
+        raise typer.BadParameter(
+            "it starts no sync, so it goes with neither --restart nor --until-caught-up.",
+            param_hint="--reset",
+        )
+    if force and not (reset or restart):
+        raise typer.BadParameter("it goes with --reset or --restart.", param_hint="--force")
+    with _attended():
+        request = SyncRequest(
+            *both_ends(source_url, target_url),
+            tables=tuple(tables or ()),
+            source_schema=source_schema,
+            target_schema=target_schema,
+            schema_policy=schema_policy,
+            on_bad_value=on_bad_value,
+            on_zero_date=on_zero_date,
+            restart=restart,
+            force=force,
+            on_schema_change=on_schema_change,
+            until_caught_up=until_caught_up,
+        )
+        sys.exit((command.reset if reset else command.sync)(request, folder))
+
+
+@app.command()
 def demo(orders: Annotated[int, typer.Option(min=1, help="The size of the shop.")] = 50_000) -> None:
-    """Copy a generated shop from a real MySQL to a real PostgreSQL, and compare every value."""
+    """Copy a generated shop from a real MySQL to a real PostgreSQL, follow its changes, and compare."""
     from headrace_cli.demo import command
 
     with _attended():

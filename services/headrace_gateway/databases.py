@@ -54,7 +54,7 @@ async def detach(context: Context, tx: Transaction, followed: Followed, *, force
         problem = f"The source still keeps its log for {followed.config_id}. {cause}"
         by_hand = f"run this in its database {plan.database}: {'; '.join(followed.owned)};"
         if not force:
-            remedy = f"Try again once it can be reached. Or repeat this with force=true, and {by_hand}"
+            remedy = f"Try again later. With force=true the slot is left behind; to release it, {by_hand}"
             raise ConnectionFailed(problem, remedy=remedy) from error
         log.warning("%s To release it, %s", problem, by_hand)
 

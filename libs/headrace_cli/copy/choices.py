@@ -21,3 +21,8 @@ class Rule(StrEnum):
     FAIL = auto()
     NULL = auto()
     SKIP = auto()
+
+
+class OnSchemaChange(StrEnum):
+    FOLLOW = auto()
+    STOP = auto()

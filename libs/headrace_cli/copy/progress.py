@@ -14,29 +14,15 @@ from headrace.messages.runs import ACTIVE, Status, Step
 from headrace.messages.stats import Stats, TableStats
 from headrace_cli.text import count, printable
 
-_SECONDS_BETWEEN_LINES = 5
+SECONDS_BETWEEN_LINES = 5
 _PHASES: dict[Step | None, str] = {
     Step.SURVEY: "Reading the source's structure",
     Step.PREPARE: "Checking the target and creating tables",
+    Step.ATTACH: "Finding the place in the source's log",
     Step.COPY: "Copying rows",
     Step.COMPLETE: "Building keys, indexes and constraints",
     Step.RELEASE: "Closing connections",
 }
-
-
-def show_progress(updates: Iterable[Stats], console: Console) -> Stats:
-    """Show each state of a stream, and return the last."""
-    display = _Display(console)
-    # Where it is disabled, Rich still ends the display with an empty line.
-    if console.is_interactive:
-        display.start()
-    try:
-        for stats in updates:
-            display.show(stats)
-    finally:
-        if console.is_interactive:
-            display.stop()
-    return stats
 
 
 class _Name(ProgressColumn):
@@ -68,22 +54,27 @@ def _estimate(table: TableStats) -> float:
     return table.estimated_rows
 
 
-class _Display(Progress):
+class Display(Progress):
     def __init__(self, console: Console) -> None:
         # Rich draws once while it is being set up, before `self.console` works.
         self._screen = console
-        self._activity = Spinner("dots")
+        self.activity = Spinner("dots")
         self._phase = ""
-        self._bars: list[TaskID] = []
+        self._bars: dict[str, TaskID] = {}
         self._last_lines = time.monotonic()
         name = Column(no_wrap=True, overflow="ellipsis", max_width=30)
         super().__init__(
             _Name(name), BarColumn(), _Figures(Column(no_wrap=True)), console=console, transient=True
         )
 
+    @property
+    def room(self) -> int:
+        """How many tables fit on the screen."""
+        return max(self._screen.height - 4, 2)
+
     def get_renderables(self) -> Iterable[RenderableType]:
-        yield self._activity
-        tasks, room = self.tasks, max(self._screen.height - 4, 1)
+        yield self.activity
+        tasks, room = self.tasks, self.room
         if len(tasks) > room:
             # Those under way first, then those waiting.
             tasks = sorted(tasks, key=lambda task: (task.finished, not task.completed))
@@ -94,40 +85,62 @@ class _Display(Progress):
     def refresh(self) -> None:
         """Leave drawing to the timer: Rich would redraw all bars for each one added."""
 
+    def show_all(self, updates: Iterable[Stats]) -> Stats:
+        """Show each state of a stream, and return the last."""
+        # Where it is disabled, Rich still ends the display with an empty line.
+        if self.console.is_interactive:
+            self.start()
+        try:
+            for stats in updates:
+                self.show(stats)
+        finally:
+            if self.console.is_interactive:
+                self.stop()
+        return stats
+
     def show(self, stats: Stats) -> None:
-        if stats.tables and not self._bars:
-            self._add_bars(stats)
+        if stats.resumed and stats.tables and not self._bars:
+            self.console.print(self.resumption(stats))
+        self._keep_bars(stats)
         finished_before = {task.id for task in self.tasks if task.finished}
-        for bar, table in zip(self._bars, stats.tables, strict=False):
+        for table in stats.tables:
             # Rows are committed a whole chunk at a time, so the count of those read moves more evenly.
             rows = table.rows if table.complete else table.rows_read
-            self.update(
-                bar, completed=rows, total=rows if table.complete else max(_estimate(table), rows + 1)
-            )
+            total = rows if table.complete else max(_estimate(table), rows + 1)
+            self.update(self._bars[table.name], completed=rows, total=total)
 
-        lines_are_due = time.monotonic() - self._last_lines > _SECONDS_BETWEEN_LINES
+        lines_are_due = time.monotonic() - self._last_lines > SECONDS_BETWEEN_LINES
         if lines_are_due:
             self._last_lines = time.monotonic()
         for task in self.tasks:
             if task.id not in finished_before and (task.finished or (lines_are_due and task.completed)):
-                self._line(f"  {task.description}: {_figures(task)}")
+                self.line(f"  {task.description}: {_figures(task)}")
         if stats.status in ACTIVE:
-            self._show_phase("Paused" if stats.status is Status.PAUSED else _PHASES.get(stats.phase))
+            self._show_phase("Paused" if stats.status is Status.PAUSED else self.phase_of(stats))
 
-    def _add_bars(self, stats: Stats) -> None:
-        if stats.resumed:
-            self.console.print(f"Resuming after {count(sum(table.rows for table in stats.tables), 'row')}.")
-        # Rows of earlier runs must not count towards the rate.
-        self._bars = [
-            self.add_task(printable(table.name), completed=table.rows_read) for table in stats.tables
-        ]
+    def phase_of(self, stats: Stats) -> str | None:
+        return _PHASES.get(stats.phase)
+
+    def resumption(self, stats: Stats) -> str:
+        return f"Resuming after {count(sum(table.rows for table in stats.tables), 'row')}."
+
+    def _keep_bars(self, stats: Stats) -> None:
+        """Tables may come and go while a source is followed."""
+        for name in self._bars.keys() - {table.name for table in stats.tables}:
+            self.remove_task(self._bars.pop(name))
+        for table in stats.tables:
+            if table.name not in self._bars:
+                # Rows of earlier runs must not count towards the rate.
+                bar = self._bars[table.name] = self.add_task(printable(table.name), completed=table.rows_read)
+                if stats.resumed and table.complete:
+                    self.update(bar, total=table.rows_read)
 
     def _show_phase(self, phase: str | None) -> None:
         if phase and phase != self._phase:
             self._phase = phase
-            self._activity.update(text=Text(phase))
-            self._line(phase)
+            self.activity.update(text=Text(phase))
+            self.line(phase)
 
-    def _line(self, text: str) -> None:
+    def line(self, text: str) -> None:
         if not self.console.is_interactive:
             self.console.print(text)

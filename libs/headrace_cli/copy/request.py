@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass
+from typing import ClassVar
 
 from headrace_cli.client import Json
 from headrace_cli.copy.choices import Rule, SchemaPolicy, WriteMode
@@ -12,6 +13,8 @@ from headrace_cli.copy.urls import DatabaseUrl
 @dataclass(frozen=True)
 class CopyRequest:
     """The arguments of `headrace copy`. None leaves a choice to the API."""
+
+    command: ClassVar[str] = "copy"
 
     source: DatabaseUrl
     target: DatabaseUrl
@@ -24,13 +27,19 @@ class CopyRequest:
     on_zero_date: Rule = Rule.NULL
     structure_only: bool = False
     restart: bool = False
+    force: bool = False
 
     @property
     def name(self) -> str:
         """The configuration's name: the same whenever the same tables go to the same place."""
         what = [str(self.source), self.source_schema, self._tables, str(self.target), self.target_schema]
         digest = hashlib.sha256(json.dumps(what).encode()).hexdigest()[:12]
-        return f"copy {self.source.database} to {self.target.database} {digest}"
+        return f"{self.command} {self.source.database} to {self.target.database} {digest}"
+
+    @property
+    def start_options(self) -> dict[str, bool]:
+        """What only a new stream can be asked for."""
+        return {}
 
     def configuration(self, source_id: str, target_id: str) -> Json:
         """Return the stream configuration, given the IDs of the two connections."""

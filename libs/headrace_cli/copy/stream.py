@@ -1,13 +1,15 @@
-"""Finds or starts the stream that carries out a copy, follows it and stops it."""
+"""Finds or starts the stream that carries out a copy or a sync, follows it and stops it."""
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from headrace.messages.runs import ACTIVE, Status
 from headrace.messages.stats import Stats
-from headrace_cli.client import Api, Json, Unavailable
+from headrace_cli.client import Api, Json, Refused, Unavailable
 from headrace_cli.copy.request import CopyRequest
 from headrace_cli.errors import CommandError
+from headrace_cli.text import printable
 
 _POLL_SECONDS = 0.2
 _OUTAGE_SECONDS = 60
@@ -24,26 +26,48 @@ class CopyStream:
     def begin(self) -> None:
         """Join the stream of an earlier command if it is still active, or else start one."""
         request = self._request
-        source_id = self._save("/connections", request.source.connection(f"Source of {request.name}"))
-        target_id = self._save("/connections", request.target.connection(f"Target of {request.name}"))
-        wanted = request.configuration(source_id, target_id)
-
+        wanted = request.configuration(*self._save_connections())
         if earlier := self._find("/stream-configs", request.name):
             self._config_id = earlier["id"]
             if active := self._active_stream():
-                if not request.restart and all(earlier.get(key) == value for key, value in wanted.items()):
-                    self._join(active)
+                same = all(earlier.get(key) == value for key, value in wanted.items())
+                if same and not request.restart and not request.start_options:
+                    self._join(active, "the earlier")
                     return
                 # A configuration cannot change under an active stream.
-                self._say(f"Stopping {active}, the earlier run of this copy.")
-                self._api.post(f"/streams/{active}/stop")
-                for _ in self._poll(active):
-                    pass
+                self._end(active)
+            if request.restart:
+                self._reset()
 
         self._config_id = self._save("/stream-configs", wanted)
-        if request.restart:
-            self._api.post(f"/stream-configs/{self._config_id}/reset")
-        self._stream_id = self._api.post(f"/stream-configs/{self._config_id}/start")["id"]
+        started = self._api.post(f"/stream-configs/{self._config_id}/start", None, **request.start_options)
+        self._stream_id = started["id"]
+
+    def remove(self) -> bool:
+        """Delete the configuration and its connections, and tell whether there was one."""
+        if not (earlier := self._find("/stream-configs", self._request.name)):
+            return False
+        self._config_id = earlier["id"]
+        connection_ids = self._save_connections()  # A password may have changed.
+        if active := self._active_stream():
+            self._end(active)
+        self._reset()
+        self._api.delete(f"/stream-configs/{self._config_id}")
+        for connection_id in connection_ids:
+            with suppress(Refused):  # Someone has used it for a configuration of their own.
+                self._api.delete(f"/connections/{connection_id}")
+        return True
+
+    def join_next(self, seconds: float) -> bool:
+        """Wait that long for another command to start the configuration again, and tell whether one did."""
+        deadline = time.monotonic() + seconds
+        with suppress(Refused):  # It has been deleted.
+            while (latest := self._latest_run()) and time.monotonic() < deadline:
+                if latest["id"] != self._stream_id:
+                    self._join(latest["id"], "the next")
+                    return True
+                time.sleep(_POLL_SECONDS)
+        return False
 
     def follow(self) -> Iterator[Stats]:
         """Yield the stream's state again and again, the last time when it has ended."""
@@ -58,8 +82,25 @@ class CopyStream:
             self._api.post(f"/streams/{self._stream_id}/stop", force=force)
         return self._stream_id is not None
 
-    def _join(self, stream_id: str) -> None:
-        self._say(f"Joining {stream_id}, the earlier run of this copy.")
+    def _end(self, stream_id: str) -> None:
+        self._say(f"Stopping {stream_id}, the earlier run of this {self._request.command}.")
+        self._api.post(f"/streams/{stream_id}/stop")
+        for _ in self._poll(stream_id):
+            pass
+
+    def _reset(self) -> None:
+        path = f"/stream-configs/{self._config_id}/reset"
+        try:
+            self._api.post(path)
+        except Unavailable as outage:
+            problem = outage.problem.replace("force=true", "--force")
+            if not self._request.force:
+                raise CommandError(problem, remedy=outage.remedy) from outage
+            self._say(printable(problem))  # It says what is left to do by hand.
+            self._api.post(path, force=True)
+
+    def _join(self, stream_id: str, which: str) -> None:
+        self._say(f"Joining {stream_id}, {which} run of this {self._request.command}.")
         self._stream_id = stream_id
         if self._stats(stream_id).status is Status.PAUSED:
             self._api.post(f"/streams/{stream_id}/resume")
@@ -78,20 +119,26 @@ class CopyStream:
                 return Stats.model_validate(self._api.get(f"/streams/{stream_id}/stats"))
             except Unavailable as outage:
                 if time.monotonic() > deadline:
-                    raise CommandError(
-                        outage.problem, remedy="Run the same command again to carry on with the copy."
-                    ) from outage
+                    remedy = f"Run the same command again to carry on with the {self._request.command}."
+                    raise CommandError(outage.problem, remedy=remedy) from outage
                 time.sleep(_POLL_SECONDS)
+                self._api.relocate()
+
+    def _latest_run(self) -> Json | None:
+        if self._config_id is None:
+            return None
+        runs: list[Json] = self._api.get(f"/stream-configs/{self._config_id}/history", limit=1)
+        return next(iter(runs), None)
 
     def _active_stream(self) -> str | None:
-        streams = map(Stats.model_validate, self._api.get("/streams"))
-        return next(
-            (
-                each.stream_id
-                for each in streams
-                if each.config_id == self._config_id and each.status in ACTIVE
-            ),
-            None,
+        latest = self._latest_run()
+        return str(latest["id"]) if latest and latest["status"] in ACTIVE else None
+
+    def _save_connections(self) -> tuple[str, str]:
+        request = self._request
+        return (
+            self._save("/connections", request.source.connection(f"Source of {request.name}")),
+            self._save("/connections", request.target.connection(f"Target of {request.name}")),
         )
 
     def _find(self, path: str, name: str) -> Json | None:

@@ -1,4 +1,4 @@
-"""What a copy says when its stream has ended, and the exit code that goes with it."""
+"""What a copy or a sync says when its stream has ended, and the exit code that goes with it."""
 
 from collections.abc import Sequence
 
@@ -6,10 +6,9 @@ from rich import box, filesize
 from rich.console import Console
 from rich.table import Table
 
-from headrace.messages.runs import Status
 from headrace.messages.stats import Stats, TableStats
 from headrace_cli.client import Api, Json
-from headrace_cli.errors import CommandError, ExitCode
+from headrace_cli.errors import ExitCode
 from headrace_cli.text import count, printable
 
 _REJECTS_SHOWN = 10
@@ -19,16 +18,13 @@ _FLAGS = {
     "schemaPolicy": "--schema-policy",
     "onBadValue": "--on-bad-value",
     "onZeroDate": "--on-zero-date",
+    "onSchemaChange": "--on-schema-change",
 }
 _NOTE_HEADINGS = {"left_out": "Left out", "changed": "Changed", "warning": "Warnings", "hint": "Hints"}
 
 
 def summarize(api: Api, stats: Stats, seconds: float, console: Console) -> ExitCode:
-    """Print the outcome of an ended stream. Raises unless the stream finished."""
-    rows = sum(table.rows for table in stats.tables)
-    if stats.status is not Status.FINISHED:
-        raise _unfinished(stats, rows)
-
+    """Print the outcome of a finished stream."""
     _print_tables(stats.tables, console)
     _print_notes(api.get(f"/streams/{stats.stream_id}/report")["notes"], console)
     skipped = sum(table.skipped_rows for table in stats.tables)
@@ -37,9 +33,7 @@ def summarize(api: Api, stats: Stats, seconds: float, console: Console) -> ExitC
     if skipped:
         _print_rejects(api, stats.stream_id, console)
 
-    size = filesize.decimal(sum(table.bytes for table in stats.tables))
-    took = f"; this run took {seconds:.1f} s" if stats.resumed else f" in {seconds:.1f} s"
-    console.print(f"\nCopied {count(rows, 'row')} ({size}) of {count(len(stats.tables), 'table')}{took}.")
+    console.print(f"\n{_total(stats, seconds)}")
     if zero_dates:
         console.print(f"{count(zero_dates, 'zero date')} became NULL.")
     if skipped or nulled:
@@ -50,22 +44,30 @@ def summarize(api: Api, stats: Stats, seconds: float, console: Console) -> ExitC
     return ExitCode.OK
 
 
-def _unfinished(stats: Stats, rows: int) -> CommandError:
-    if stats.status is Status.FAILED:
-        kept = f"The target keeps {count(rows, 'row')}; run the command again to resume." if rows else ""
-        problem = stats.error or "The stream failed."
-        for field, flag in _FLAGS.items():
-            problem = problem.replace(field, flag)
-        return CommandError(problem, remedy=kept)
-    return CommandError(
-        f"The copy was stopped after {count(rows, 'row')}.",
-        remedy="Run the same command again to resume it.",
-        exit_code=ExitCode.STOPPED,
+def problem_of(stats: Stats) -> str:
+    """Return a failed stream's error, in the words of the command line."""
+    problem = stats.error or "The stream failed."
+    for field, flag in _FLAGS.items():
+        problem = problem.replace(field, flag)
+    return problem
+
+
+def _total(stats: Stats, seconds: float) -> str:
+    size = filesize.decimal(sum(table.bytes for table in stats.tables))
+    rows, tables = count(sum(table.rows for table in stats.tables), "row"), count(len(stats.tables), "table")
+    took = f"; this run took {seconds:.1f} s" if stats.resumed else f" in {seconds:.1f} s"
+    if not stats.reliability:
+        return f"Copied {rows} ({size}) of {tables}{took}."
+    changes = count(sum(table.changes for table in stats.tables), "change")
+    return (
+        f"Copied {rows} and applied {changes} ({size}) of {tables}{took}.\n"
+        f"The target has caught up, to {stats.reliability.checkpoint}, and its sequences are set."
     )
 
 
 def _print_tables(tables: Sequence[TableStats], console: Console) -> None:
     counts = {
+        "Changes": [table.changes for table in tables],
         "Skipped rows": [table.skipped_rows for table in tables],
         "Made NULL": [table.nulled_values for table in tables],
         "Zero dates": [table.zero_dates for table in tables],

@@ -93,6 +93,12 @@ class DatabaseUrl:
         return {"name": name, "type": self.type, "spec": spec, "ssl": self.tls}
 
 
+def both_ends(source_url: str, target_url: str) -> tuple[DatabaseUrl, DatabaseUrl]:
+    """Read the two URLs, and only then ask for missing passwords."""
+    source, target = DatabaseUrl.parse(source_url, "source"), DatabaseUrl.parse(target_url, "target")
+    return source.with_password("source"), target.with_password("target")
+
+
 def password_variable(end: End) -> str:
     """Return the name of the variable that may hold one end's password."""
     return f"HEADRACE_{end.upper()}_PASSWORD"

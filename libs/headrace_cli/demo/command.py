@@ -3,25 +3,37 @@
 import asyncio
 import sys
 import tempfile
+import time
+from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
+from random import Random
 
 import pymysql
+from pymysql.cursors import Cursor
 
+from headrace.messages.runs import Step
+from headrace.messages.stats import Stats
 from headrace_cli import terminal
 from headrace_cli.client import Api
-from headrace_cli.copy.command import copy_through
-from headrace_cli.copy.request import CopyRequest
-from headrace_cli.copy.urls import DatabaseUrl
+from headrace_cli.copy.stream import CopyStream
+from headrace_cli.copy.urls import both_ends
 from headrace_cli.demo import shop
 from headrace_cli.demo.compare import compare
 from headrace_cli.errors import ExitCode
 from headrace_cli.servers import MySQLServer, PostgresServer
 from headrace_cli.stack.background import BackgroundStack, isolated_environment
+from headrace_cli.sync.command import conclude
+from headrace_cli.sync.progress import SyncDisplay
+from headrace_cli.sync.request import SyncRequest
+
+_ROUNDS = 15  # One for each look at the stream.
+_SALES_PER_ROUND = 20
 
 
 def demo(orders: int) -> ExitCode:
-    """Copy a shop with that many orders, and compare every value."""
+    """Copy a shop with that many orders, follow it while it trades, and compare every value."""
     say = terminal.console(sys.stderr).print
     with ExitStack() as running:
         folder = Path(running.enter_context(tempfile.TemporaryDirectory(prefix="headrace-demo-")))
@@ -43,12 +55,40 @@ def demo(orders: int) -> ExitCode:
         say("Starting Headrace: its store, NATS and five services")
         address = running.enter_context(BackgroundStack(folder / "stack", isolated_environment())).address
 
-        request = CopyRequest(
-            DatabaseUrl.parse(f"{mysql.url}/shop", "source"), DatabaseUrl.parse(postgres.url, "target")
-        )
         with Api(address.api_url, address.api_key) as api:
-            outcome = copy_through(api, request)
+            outcome = _sync(api, SyncRequest(*both_ends(f"{mysql.url}/shop", postgres.url)), cursor)
         values = asyncio.run(compare(cursor, postgres.url))
         print(f"Read both databases back: all {values:,} values are equal.")
         print("\nCopy your own: headrace copy mysql://USER@HOST/DATABASE postgresql://USER@HOST/DATABASE")
+        print("Or keep it in step: headrace sync, with the same arguments")
         return outcome
+
+
+def _sync(api: Api, request: SyncRequest, cursor: Cursor) -> ExitCode:
+    console = terminal.console(sys.stderr)
+    console.print(f"Syncing {request.source} to {request.target}", soft_wrap=True)
+
+    def updates() -> Iterator[Stats]:
+        stream = CopyStream(api, request, console.print)
+        stream.begin()
+        rounds, random = 0, Random(0)
+        for stats in stream.follow():
+            yield stats
+            if stats.phase is Step.FOLLOW and stats.bootstrap and stats.bootstrap.phase == "completed":
+                if rounds == _ROUNDS:
+                    break
+                if not rounds:
+                    console.print("The shop opens: orders are placed, paid and deleted in MySQL")
+                shop.trade(cursor, random, _SALES_PER_ROUND)
+                rounds += 1
+        else:
+            return
+        console.print("The shop closes. Cutting over, as headrace sync --until-caught-up does")
+        stream = CopyStream(api, replace(request, until_caught_up=True), lambda _: None)
+        stream.begin()
+        *_, last = stream.follow()
+        yield last
+
+    started = time.monotonic()
+    stats = SyncDisplay(api, console, seconds_between_lines=1).show_all(updates())
+    return conclude(api, request, stats.but(resumed=False), time.monotonic() - started)

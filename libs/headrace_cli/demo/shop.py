@@ -85,6 +85,30 @@ def fill(cursor: Cursor, orders: int) -> int:
     return total
 
 
+def trade(cursor: Cursor, random: Random, sales: int) -> None:
+    """Take that many new orders, each in a transaction that also changes an older one."""
+    cursor.execute("SELECT (SELECT max(id) FROM customers), (SELECT max(id) FROM orders)")
+    [(customers, orders)] = cursor.fetchall()
+    for sale in range(sales):
+        cursor.execute("BEGIN")
+        order = (random.randint(1, customers), random.choice(_NOTES))
+        cursor.execute("INSERT INTO orders (customer_id, placed, note) VALUES (%s, now(6), %s)", order)
+        lines = [
+            (cursor.lastrowid, random.randint(1, _PRODUCTS), random.randint(1, 9))
+            for _ in range(_LINES_PER_ORDER)
+        ]
+        cursor.executemany(
+            "INSERT INTO order_lines (order_id, product_id, quantity) VALUES (%s, %s, %s)", lines
+        )
+        older = random.randint(1, orders)
+        if sale % 5:
+            cursor.execute("UPDATE orders SET status = %s WHERE id = %s", (random.choice(_STATUSES), older))
+        else:
+            # Its lines go by a cascade, which MySQL leaves out of its log.
+            cursor.execute("DELETE FROM orders WHERE id = %s", (older,))
+        cursor.execute("COMMIT")
+
+
 def _customers(random: Random, number: int) -> Iterator[Row]:
     for key in range(1, number + 1):
         born = date(1940, 1, 1) + timedelta(days=random.randrange(24_000)) if key % 4 else None
