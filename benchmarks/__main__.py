@@ -4,7 +4,10 @@ import sys
 
 import typer
 
+from benchmarks.cdc import cdc
+from benchmarks.lag import lag
 from benchmarks.load import load
+from benchmarks.transaction import transaction
 from headrace_cli.errors import CommandError
 from headrace_cli.interruption import interrupt_on_signals
 
@@ -12,7 +15,8 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.callback(help="Measure Headrace against its peers. Needs Linux and an otherwise idle machine.")(
     interrupt_on_signals
 )
-app.command()(load)
+for workload in (load, cdc, lag, transaction):
+    app.command()(workload)
 
 if __name__ == "__main__":
     try:

@@ -1,11 +1,12 @@
 """The servers that benchmarks run on. Durability stays on, and their data stays in the cache."""
 
+import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import psycopg
 import pymysql
@@ -18,6 +19,7 @@ _POSTGRES_SETTINGS = {
     "shared_buffers": "2GB",
     "max_wal_size": "16GB",
     "maintenance_work_mem": "512MB",
+    "max_replication_slots": "100",  # One for each run of each tool.
 }
 _MYSQL_SETTINGS = {
     "gtid-mode": "ON",
@@ -39,6 +41,26 @@ def running(engine: str) -> Iterator["Database"]:
             yield MySQL(mysql, "mysql")
 
 
+@contextmanager
+def throwaway_postgres() -> Iterator["Database"]:
+    """Run a further PostgreSQL with the same settings, whose data is not kept."""
+    with tempfile.TemporaryDirectory(prefix="throwaway-", dir=cache.FOLDER) as folder:
+        Path(folder).chmod(0o711)
+        with PostgresServer(Path(folder) / "postgres", "17", _POSTGRES_SETTINGS) as postgres:
+            yield Postgres(postgres, "postgres")
+
+
+class Cursor(Protocol):
+    """What the two drivers have in common."""
+
+    @property
+    def description(self) -> object: ...
+
+    def execute(self, sql: Any, /) -> object: ...
+
+    def fetchall(self) -> Sequence[tuple[Any, ...]]: ...
+
+
 @dataclass(frozen=True)
 class Database(ABC):
     """One database, as the administrator. No connection stays open between calls."""
@@ -55,6 +77,14 @@ class Database(ABC):
         """Return another database of this server."""
         return type(self)(self.server, name)
 
+    @contextmanager
+    def scratch(self, name: str) -> Iterator["Database"]:
+        """Yield a new, empty database of this server."""
+        self.drop(name)
+        self.run(f"CREATE DATABASE {name}")
+        yield self.sibling(name)
+        self.drop(name)
+
     def has_primary_key(self, table: str) -> bool:
         """Tell whether a table has a primary key."""
         keys = "SELECT 1 FROM information_schema.table_constraints WHERE constraint_type = 'PRIMARY KEY'"
@@ -66,9 +96,23 @@ class Database(ABC):
         [(rows, total)] = self.run(f"SELECT count(*), sum({self._from_hex(digits)}) FROM {table}")
         return int(rows), int(total or 0)
 
-    @abstractmethod
     def run(self, sql: str) -> list[tuple[Any, ...]]:
         """Run one statement, and return its rows if it has any."""
+        with self.connect() as cursor:
+            cursor.execute(sql)
+            return list(cursor.fetchall()) if cursor.description else []
+
+    @abstractmethod
+    def connect(self) -> AbstractContextManager[Cursor]:
+        """Open a connection that commits each statement."""
+
+    @abstractmethod
+    def create_procedure(self, name: str, statements: Sequence[str]) -> None:
+        """Make a procedure of one number, `n`, each call of which is one transaction."""
+
+    @abstractmethod
+    def call_often(self, procedure: str, times: int) -> None:
+        """Call it with each number from 1, inside the server and without waiting for the disk each time."""
 
     @abstractmethod
     def load_csv(self, table: str, path: Path) -> None:
@@ -86,10 +130,23 @@ class Database(ABC):
 
 
 class Postgres(Database):
-    def run(self, sql: str) -> list[tuple[Any, ...]]:
+    @contextmanager
+    def connect(self) -> Iterator[Cursor]:
         with psycopg.connect(self.url, autocommit=True) as connection:
-            cursor = connection.execute(sql)
-            return cursor.fetchall() if cursor.description else []
+            yield connection.cursor()
+
+    def create_procedure(self, name: str, statements: Sequence[str]) -> None:
+        body = "; ".join(statements)
+        self.run(f"CREATE PROCEDURE {name}(n bigint) LANGUAGE plpgsql AS $$ BEGIN {body}; END $$")
+
+    def call_often(self, procedure: str, times: int) -> None:
+        with self.connect() as cursor:
+            cursor.execute("SET synchronous_commit = off")
+            cursor.execute(
+                f"DO $$ BEGIN FOR n IN 1..{times} LOOP CALL {procedure}(n); COMMIT; END LOOP; END $$"
+            )
+        self.run("VACUUM ANALYZE")  # Or the server would, during someone's run.
+        self.run("CHECKPOINT")
 
     def load_csv(self, table: str, path: Path) -> None:
         with (
@@ -102,7 +159,7 @@ class Postgres(Database):
         self.run(f"VACUUM (FREEZE, ANALYZE) {table}")
 
     def drop(self, name: str) -> None:
-        self.run(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+        self.run(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")  # Its idle slots go with it.
         self.run("CHECKPOINT")
 
     def _is_table(self, table: str) -> str:
@@ -113,7 +170,8 @@ class Postgres(Database):
 
 
 class MySQL(Database):
-    def run(self, sql: str) -> list[tuple[Any, ...]]:
+    @contextmanager
+    def connect(self) -> Iterator[Cursor]:
         server = self.server
         connection = pymysql.connect(
             host=server.host,
@@ -125,8 +183,23 @@ class MySQL(Database):
             local_infile=True,
         )
         with closing(connection), connection.cursor() as cursor:
-            cursor.execute(sql)
-            return list(cursor.fetchall())
+            yield cursor
+
+    def create_procedure(self, name: str, statements: Sequence[str]) -> None:
+        body = "; ".join(statements)
+        self.run(f"CREATE PROCEDURE {name}(n bigint) BEGIN START TRANSACTION; {body}; COMMIT; END")
+
+    def call_often(self, procedure: str, times: int) -> None:
+        loop = f"WHILE n < {times} DO SET n = n + 1; CALL {procedure}(n); END WHILE"
+        with self.connect() as cursor:
+            # Out of the log, which is to hold the changes alone.
+            cursor.execute("SET sql_log_bin = 0")
+            cursor.execute(f"CREATE PROCEDURE often() BEGIN DECLARE n bigint DEFAULT 0; {loop}; END")
+        self.run("SET GLOBAL sync_binlog = 0, GLOBAL innodb_flush_log_at_trx_commit = 0")
+        try:
+            self.run("CALL often()")
+        finally:
+            self.run("SET GLOBAL sync_binlog = DEFAULT, GLOBAL innodb_flush_log_at_trx_commit = DEFAULT")
 
     def load_csv(self, table: str, path: Path) -> None:
         file = pymysql.converters.escape_string(str(path))

@@ -1,7 +1,10 @@
 """TPC-H's `lineitem`, with a `bigint` key added."""
 
+import math
 import subprocess
 import sys
+import tempfile
+from itertools import islice
 from pathlib import Path
 
 from benchmarks import cache
@@ -44,6 +47,15 @@ def source(home: Database, scale: float) -> Database:
         database.load_csv(TABLE, _csv(scale))
         filled.touch()
     return database
+
+
+def load_first(database: Database, table: str, rows: int) -> None:
+    """Fill a table of the same definition with the first rows."""
+    scale = math.ceil(rows / 50_000) / 100  # A hundredth has about 60,000.
+    with _csv(scale).open("rb") as lines, tempfile.NamedTemporaryFile() as first:
+        first.writelines(islice(lines, rows))
+        first.flush()
+        database.load_csv(table, Path(first.name))
 
 
 def fingerprint(database: Database) -> tuple[int, int]:

@@ -2,8 +2,8 @@
 
 import shlex
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property, partial
@@ -16,9 +16,9 @@ from benchmarks.databases import Database
 from benchmarks.lineitem import TABLE
 from benchmarks.meter import Meter
 from benchmarks.method import OURS, PeerFailed, Run, alternate
-from benchmarks.peers import Peer, python_peer, shell_peer
+from benchmarks.peers import Peer, apitap, shell_peer
 from headrace_cli.copy.request import CopyRequest
-from headrace_cli.copy.urls import DatabaseUrl
+from headrace_cli.copy.urls import both_ends
 from headrace_cli.errors import CommandError
 
 
@@ -53,16 +53,16 @@ def load(
         sources = {route: lineitem.source(homes[route.split("-")[0]], scale) for route in routes}
         headrace = running.enter_context(ours.running())
 
-        print(f"# load\n\n{report.hardware()}")
-        for engine, home in homes.items():
-            print(f"{engine}: {home.run('SELECT version()')[0][0]}")
+        report.print_heading("load", homes)
         for route in routes:
             work = _Work(sources[route], homes[route.split("-")[1]])
             rows, _ = work.expected
             print(f"\n## {route.replace('-', ' to ')}: {rows:,} rows, runs of each tool: {runs}", flush=True)
             contenders = {OURS: partial(work.by_headrace, headrace)}
             if PeerName.APITAP in peers:
-                contenders[PeerName.APITAP] = partial(work.by_peer, PeerName.APITAP, _apitap)
+                contenders[PeerName.APITAP] = partial(
+                    work.by_peer, PeerName.APITAP, partial(apitap, table=TABLE)
+                )
             if PeerName.COPY_PIPE in peers and route is Route.POSTGRES_POSTGRES:
                 contenders[PeerName.COPY_PIPE] = partial(work.by_peer, PeerName.COPY_PIPE, _copy_pipe)
             report.print_results(alternate(contenders, runs), rows)
@@ -81,22 +81,17 @@ class _Work:
         return lineitem.fingerprint(self.source)
 
     def by_headrace(self, headrace: ours.Headrace) -> Run:
-        with self._empty_target() as target:
-            request = CopyRequest(
-                DatabaseUrl.parse(self.source.url, "source"), DatabaseUrl.parse(target.url, "target")
-            )
-            ends = (request.source.connection("source"), request.target.connection("target"))
-            source_id, target_id = (headrace.api.post("/connections", end)["id"] for end in ends)
-            config = headrace.api.post("/stream-configs", request.configuration(source_id, target_id))
+        with self.target_home.scratch("target") as target:
+            config_id = headrace.configure(CopyRequest(*both_ends(self.source.url, target.url)))
             with Meter(headrace.pids | self._servers) as meter:
-                headrace.run_to_end(config["id"])
+                headrace.run_to_end(config_id)
             if not self._arrived(target):
                 raise CommandError("Headrace's copy differs from the source.")
         return Run(meter.seconds, meter.usage)
 
     def by_peer(self, name: str, start: Callable[[Database, Database], AbstractContextManager[Peer]]) -> Run:
         parts = {}
-        with self._empty_target() as target, start(self.source, target) as peer:
+        with self.target_home.scratch("target") as target, start(self.source, target) as peer:
             with Meter({name: peer.pid} | self._servers) as meter:
                 peer.work()
                 copied = time.perf_counter()
@@ -113,28 +108,8 @@ class _Work:
     def _servers(self) -> dict[str, int]:
         return {end.server.name: end.server.child.pid for end in (self.source, self.target_home)}
 
-    @contextmanager
-    def _empty_target(self) -> Iterator[Database]:
-        self.target_home.drop("target")
-        self.target_home.run("CREATE DATABASE target")
-        yield self.target_home.sibling("target")
-        self.target_home.drop("target")
-
     def _arrived(self, target: Database) -> bool:
         return target.has_primary_key(TABLE) and lineitem.fingerprint(target) == self.expected
-
-
-def _apitap(source: Database, target: Database) -> AbstractContextManager[Peer]:
-    return python_peer(
-        "import os, apitap",
-        f"apitap.transfer(os.environ['SOURCE'], os.environ['TARGET'], table={TABLE!r})",
-        {"SOURCE": _without_tls(source), "TARGET": _without_tls(target)},
-    )
-
-
-def _without_tls(database: Database) -> str:
-    # Headrace runs without it, and MySQL offers it unasked.
-    return database.url + ("?ssl-mode=disabled" if database.server.name == "mysql" else "")
 
 
 def _copy_pipe(source: Database, target: Database) -> AbstractContextManager[Peer]:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from benchmarks.meter import Usage
 
@@ -23,9 +24,12 @@ class Run:
     """Shares of `seconds` that are worth showing, by name."""
 
 
-def alternate(contenders: Mapping[str, Callable[[], Run]], rounds: int) -> dict[str, list[Run]]:
+R = TypeVar("R", bound=Run)
+
+
+def alternate(contenders: Mapping[str, Callable[[], R]], rounds: int) -> dict[str, list[R]]:
     """Run each contender once a round. The order turns round each time, so that none is always first."""
-    runs: dict[str, list[Run]] = {name: [] for name in contenders}
+    runs: dict[str, list[R]] = {name: [] for name in contenders}
     for number in range(1, rounds + 1):
         for name in list(runs)[:: 1 if number % 2 else -1]:
             try:

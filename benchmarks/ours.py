@@ -3,6 +3,7 @@
 import asyncio
 import os
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from headrace.messages.events import event_subject
 from headrace.messages.runs import ACTIVE, Status
 from headrace.messages.stats import Stats
 from headrace_cli.client import Api
+from headrace_cli.copy.request import CopyRequest
 from headrace_cli.errors import CommandError
 from headrace_cli.stack.background import BackgroundStack
 
@@ -28,21 +30,54 @@ class Headrace:
     nats_url: str = field(repr=False)
     pids: dict[str, int]
 
-    def run_to_end(self, config_id: str) -> None:
-        """Start a configuration and wait until its stream has finished."""
-        asyncio.run(self._run_to_end(config_id))
+    def configure(self, request: CopyRequest) -> str:
+        """Store what the command line would, and return the configuration's ID."""
+        ends = (request.source.connection("source"), request.target.connection("target"))
+        source_id, target_id = (self.api.post("/connections", end)["id"] for end in ends)
+        return str(self.api.post("/stream-configs", request.configuration(source_id, target_id))["id"])
 
-    async def _run_to_end(self, config_id: str) -> None:
+    @contextmanager
+    def following(self, config_id: str) -> Iterator[None]:
+        """Start a CDC configuration, wait until it reads the log, and stop it afterwards."""
+        path = self._start(config_id)
+        while not ((state := self._active(path).reliability) and state.lag_seconds is not None):
+            time.sleep(0.1)
+        try:
+            yield
+        finally:
+            self._active(path)
+            self.api.post(f"{path}/stop")
+
+    def run_to_end(self, config_id: str, **options: bool) -> None:
+        """Start a configuration and wait until its stream has finished."""
+        asyncio.run(self._run_to_end(config_id, options))
+
+    async def _run_to_end(self, config_id: str, options: dict[str, bool]) -> None:
         # Events say when to look: fast polling would take CPU from the run, and slow polling add to its time.
         async with await nats.connect(self.nats_url) as bus:
             changes = await bus.subscribe(event_subject("*", "state"))
             await bus.flush()
-            path = f"/streams/{self.api.post(f'/stream-configs/{config_id}/start')['id']}/stats"
-            while (stats := Stats.model_validate(self.api.get(path))).status in ACTIVE:
+            path = self._start(config_id, **options)
+            while (stats := self._stats(path)).status in ACTIVE:
                 with suppress(TimeoutError):
                     await changes.next_msg(timeout=5)
         if stats.status is not Status.FINISHED:
-            raise CommandError(f"Headrace's stream ended as {stats.status}.", remedy=stats.error or "")
+            raise _ended(stats)
+
+    def _start(self, config_id: str, **options: bool) -> str:
+        return f"/streams/{self.api.post(f'/stream-configs/{config_id}/start', None, **options)['id']}"
+
+    def _stats(self, path: str) -> Stats:
+        return Stats.model_validate(self.api.get(f"{path}/stats"))
+
+    def _active(self, path: str) -> Stats:
+        if (stats := self._stats(path)).status not in ACTIVE:
+            raise _ended(stats)
+        return stats
+
+
+def _ended(stats: Stats) -> CommandError:
+    return CommandError(f"Headrace's stream ended as {stats.status}.", remedy=stats.error or "")
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import cache
+from benchmarks.databases import Database
 from benchmarks.method import PeerFailed
 from headrace_cli.text import without_passwords
 
@@ -19,6 +20,22 @@ class Peer:
 
     pid: int
     work: Callable[[], None]
+
+
+def apitap(
+    source: Database, target: Database, table: str, mode: str = "replace"
+) -> AbstractContextManager[Peer]:
+    """Start apitap, ready to transfer a table."""
+    return python_peer(
+        "import os, apitap",
+        f"apitap.transfer(os.environ['SOURCE'], os.environ['TARGET'], table={table!r}, mode={mode!r})",
+        {"SOURCE": _without_tls(source), "TARGET": _without_tls(target)},
+    )
+
+
+def _without_tls(database: Database) -> str:
+    # Headrace runs without it, and MySQL offers it unasked.
+    return database.url + ("?ssl-mode=disabled" if database.server.name == "mysql" else "")
 
 
 def python_peer(setup: str, work: str, env: Mapping[str, str]) -> AbstractContextManager[Peer]:

@@ -8,12 +8,19 @@ from statistics import median
 
 import psutil
 
+from benchmarks.databases import Database
 from benchmarks.meter import Usage
 from benchmarks.method import OURS, Run
 
 
-def hardware() -> str:
-    """Describe this machine."""
+def print_heading(name: str, servers: Mapping[str, Database]) -> None:
+    """Print the benchmark's name, the machine and the servers' versions."""
+    print(f"# {name}\n\n{_hardware()}")
+    for role, database in servers.items():
+        print(f"{role}: {database.run('SELECT version()')[0][0]}")
+
+
+def _hardware() -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return (
         f"{len(psutil.Process().cpu_affinity())} cores of {model[1] if model else platform.machine()}, "
@@ -22,14 +29,26 @@ def hardware() -> str:
     )
 
 
-def print_results(runs: Mapping[str, Sequence[Run]], rows: int) -> None:
+def print_results(runs: Mapping[str, Sequence[Run]], rows: int, unit: str = "Rows") -> None:
     """Print each contender's time and its ratio to ours, then what each process used."""
     ours = median(run.seconds for run in runs[OURS])
-    _print_table(
-        ["Tool", "Median", "Fastest to slowest", "Rows a second", "Headrace's speed against it", "Of which"],
+    print_table(
+        [
+            "Tool",
+            "Median",
+            "Fastest to slowest",
+            f"{unit} a second",
+            "Headrace's speed against it",
+            "Of which",
+        ],
         (_times(name, its_runs, rows, ours) for name, its_runs in runs.items()),
     )
-    _print_table(
+    print_usage(runs)
+
+
+def print_usage(runs: Mapping[str, Sequence[Run]]) -> None:
+    """Print what each process used."""
+    print_table(
         ["Tool", "Process", "CPU seconds, median", "Peak MB of the largest process"],
         ([name, *line] for name, its_runs in runs.items() for line in _usage(its_runs)),
     )
@@ -56,7 +75,7 @@ def _usage(runs: Sequence[Run]) -> Iterable[list[str]]:
             yield [process, f"{cpu:.2f}", f"{peak / 1e6:.0f}" if peak else "ended unseen"]
 
 
-def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     lines = [headings, *rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
