@@ -28,6 +28,10 @@ test *arguments: build
 test-all *arguments: build
     pytest --numprocesses 2 "$@"
 
+# Run random histories under random faults, as in ./dev soak --minutes 60 or ./dev soak --seed 7
+soak *arguments: build
+    pytest tests/differential --soak --verbose "$@"
+
 # Repeat the connector and value tests on the oldest and the newest version of each engine
 test-versions *arguments: build
     HEADRACE_TEST_POSTGRES=14 HEADRACE_TEST_MYSQL=8.0 pytest -n 2 tests/connectors tests/end_to_end/values "$@"

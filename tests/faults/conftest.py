@@ -1,15 +1,18 @@
-"""A load that is held half-way, on a stack whose parts may be killed."""
+"""Loads and streams that are held half-way, on a stack whose parts may be killed."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import psutil
 import pytest
 
+from tests.faults.followed import Followed
 from tests.support.commands import start_headrace
 from tests.support.loads import Loads, Run
 from tests.support.oracle import assert_same_values
 from tests.support.proxy import Proxy
 from tests.support.stacks import Stack
+from tests.support.streams import Streams
 from tests.support.tables import connections_of, numbered
 from tests.support.waiting import wait_until
 
@@ -29,6 +32,22 @@ def loads(fragile_stack, new_database):
     made = Loads(fragile_stack)
     yield made
     made.stop_all()
+
+
+@pytest.fixture
+def streams(fragile_stack, new_database):
+    made = Streams(fragile_stack)
+    yield made
+    made.stop_all()
+
+
+@pytest.fixture
+def followed(streams, new_database):
+    """Call with a route for a `Followed` that is yet to be started."""
+    with ExitStack() as cleanup:
+        yield lambda route, **options: Followed(
+            streams, *map(new_database, route.split("-")), cleanup, **options
+        )
 
 
 @pytest.fixture

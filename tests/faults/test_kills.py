@@ -10,16 +10,6 @@ import pytest
 from tests.support.waiting import wait_until, wait_until_async
 
 
-def family(stack, part):
-    """A part's process and those that run its tasks."""
-    process = psutil.Process(stack.pids[part])
-    return [process, *process.children(recursive=True)]
-
-
-def was_retried(run):
-    return any("Trying again" in entry["message"] for entry in run.get("logs"))
-
-
 @pytest.mark.parametrize("route", ["mysql-postgres", "postgres-mysql"])
 @pytest.mark.parametrize("part", ["reader", "writer", "scheduler", "nats"])
 @pytest.mark.routine("writer-postgres-mysql")
@@ -46,9 +36,9 @@ def test_a_killed_store_costs_nothing_either(fragile_stack, hold):
 def test_killed_task_processes_are_replaced_and_the_later_snapshot_is_reported(fragile_stack, hold):
     held = hold("mariadb-mariadb")
 
-    for process in family(fragile_stack, "writer")[1:]:
+    for process in fragile_stack.family("writer")[1:]:
         process.kill()
-    wait_until(lambda: was_retried(held.run))
+    wait_until(lambda: held.run.retries)
     held.proxy.release()
 
     held.assert_ends_exact()
@@ -60,7 +50,7 @@ def test_killed_task_processes_are_replaced_and_the_later_snapshot_is_reported(f
 def test_a_frozen_writer_is_replaced_and_does_no_harm_when_it_wakes(
     fragile_stack, hold, start_service, route
 ):
-    held, frozen = hold(route), family(fragile_stack, "writer")
+    held, frozen = hold(route), fragile_stack.family("writer")
     for process in frozen:
         process.suspend()
     try:
@@ -84,7 +74,7 @@ def test_two_writers_and_two_schedulers_share_a_load(hold, start_service):
     held.proxy.release()
 
     held.assert_ends_exact()
-    assert not was_retried(held.run)
+    assert not held.run.retries
 
 
 async def test_a_cut_connection_heals_and_leaves_no_lane_behind(fragile_stack, hold):

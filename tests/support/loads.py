@@ -49,6 +49,11 @@ class Run:
         """The list of rejected rows."""
         return self.get("rejects")["items"]
 
+    @property
+    def retries(self):
+        """What the log says of each attempt that failed and was made again."""
+        return [entry["message"] for entry in self.get("logs") if "Trying again" in entry["message"]]
+
     def table(self, name):
         """The counts of one table."""
         [counts] = [table for table in self.stats["tables"] if table["name"] == name]

@@ -13,6 +13,7 @@ class Proxy:
         self._upstream = (database.host, database.port)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._sockets, self._budget, self._state = [], None, threading.Condition()
+        self._silenced = set()
         self.is_holding = False
         self.database = copy.copy(database)
         self.database.port = self._listener.getsockname()[1]
@@ -31,6 +32,10 @@ class Proxy:
         for each in list(self._sockets):
             with suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
+
+    def silence(self):
+        """Drop all that the open connections carry, and tell neither end. New ones work."""
+        self._silenced.update(self._sockets)
 
     def close(self):
         self._sockets.append(self._listener)
@@ -54,9 +59,11 @@ class Proxy:
             while data := origin.recv(1 << 16):
                 if from_client and PAYLOAD.encode() in data:
                     self._spend(len(data))
-                destination.sendall(data)
-        with suppress(OSError):
-            destination.shutdown(socket.SHUT_RDWR)
+                if origin not in self._silenced:
+                    destination.sendall(data)
+        if origin not in self._silenced:
+            with suppress(OSError):
+                destination.shutdown(socket.SHUT_RDWR)
 
     def _spend(self, size):
         with self._state:

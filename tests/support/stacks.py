@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 
 import httpx
+import psutil
 import pytest
 
 from headrace_cli.stack.background import BackgroundStack, isolated_environment
@@ -44,6 +45,11 @@ class Stack(BackgroundStack):
     def pids(self):
         """The current process of each part, by its name in `stack.json`."""
         return self.address.pids
+
+    def family(self, part):
+        """A part's process, then those that run its tasks."""
+        process = psutil.Process(self.pids[part])
+        return [process, *process.children(recursive=True)]
 
     @property
     def output(self):
