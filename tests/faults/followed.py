@@ -8,7 +8,9 @@ from tests.support.streams import following, wait_for
 from tests.support.tables import numbered
 
 _WAITING = {
-    "postgres": "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'",
+    "postgres": """
+        SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'
+    """,
     "mysql": """
         SELECT processlist_id FROM performance_schema.threads WHERE processlist_db = DATABASE() AND (
             processlist_state = 'Waiting for table metadata lock'
