@@ -19,7 +19,7 @@ async def follow(job: Job) -> None:
     async with (
         open_lanes(job.settings) as lanes,
         job.target() as target,
-        target.change_sink(job.survey, *job.prepared, job.notify) as sink,
+        target.change_sink(job.survey, job.prepared[0], job.notify) as sink,
         asyncio.TaskGroup() as group,
     ):
         receiver = await lanes.receiver(job.lanes[0])

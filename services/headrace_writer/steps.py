@@ -35,7 +35,7 @@ async def prepare(job: Job) -> None:
         if resumes and saved.stage is Stage.COPYING and not saved.applied:
             await target.recount(layout, committed, job.notify)  # Between runs, the tables were the user's.
         if job.plan.mode == "cdc" and not saved.start:
-            async with target.change_sink(job.survey, layout, routes, job.notify):
+            async with target.change_sink(job.survey, layout, job.notify):
                 pass  # Whatever it would refuse, it refuses before the source is touched.
         await _take_over(job, target)
         async with job.transaction() as tx:

@@ -214,7 +214,7 @@ class Target(Protocol):
     ) -> AbstractAsyncContextManager[Sink]: ...
 
     def change_sink(
-        self, survey: Survey, layout: Layout, routes: Routes, notify: Notify
+        self, survey: Survey, layout: Layout, notify: Notify
     ) -> AbstractAsyncContextManager[ChangeSink]: ...
 
     async def build(self, survey: Survey, layout: Layout, workers: int, notify: Notify) -> None:

@@ -10,7 +10,8 @@ class Amendment(Model):
     """It takes effect after the last mark. Tables go by their numbers."""
 
     reshaped: tuple[Reshaping, ...] = ()
-    extracts: dict[int, Extract] = Field(default_factory=dict)  # Of each reshaped table, and any other new form.
+    # The new form of each reshaped table, and of any other that has one.
+    extracts: dict[int, Extract] = Field(default_factory=dict)
     added: tuple[tuple[str, str], ...] = ()  # The namespace and name of each new table.
     renewed: tuple[int, ...] = ()  # To be surveyed and copied anew.
     gone: tuple[int, ...] = ()

@@ -11,8 +11,8 @@ from headrace.connectors.database.architect import Architect
 from headrace.connectors.database.browser import DatabaseBrowser
 from headrace.connectors.database.capture import Capture
 from headrace.connectors.database.catalog import Catalog
+from headrace.connectors.database.loader import Loader
 from headrace.connectors.database.session import Purpose, Session
-from headrace.connectors.database.sink import Loader
 from headrace.connectors.database.source import DatabaseSource
 from headrace.connectors.database.target import DatabaseTarget
 from headrace.messages.connections import Connection

@@ -6,14 +6,16 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, suppress
 from typing import Generic, TypeVar
 
-from headrace.connectors.contract import Notify, Sink, Tag
+from headrace.connectors.contract import ChangeSink, Notify, Sink, Tag
 from headrace.connectors.database import policy
+from headrace.connectors.database.applying.sink import DatabaseChangeSink
 from headrace.connectors.database.architect import Architect
 from headrace.connectors.database.catalog import PROGRESS_TABLE, Catalog, Path
 from headrace.connectors.database.debts import Debts
+from headrace.connectors.database.loader import Loader
 from headrace.connectors.database.progress import Progress
 from headrace.connectors.database.session import Fault, ServerRefused, Session, explained
-from headrace.connectors.database.sink import DatabaseSink, Loader, destinations
+from headrace.connectors.database.sink import DatabaseSink, destinations
 from headrace.connectors.database.sites import sites_of
 from headrace.errors import Refused
 from headrace.messages.layout import Layout, Route, Routes, Statement
@@ -177,6 +179,17 @@ class DatabaseTarget(Generic[S]):
                 self._plan,
                 destinations(survey, layout, routes, self._plan),
             )
+
+    @asynccontextmanager
+    async def change_sink(self, survey: Survey, layout: Layout, notify: Notify) -> AsyncIterator[ChangeSink]:
+        async with await self._connect() as session:
+            loader = self._new_loader(session, self._connect, notify)
+            progress = Progress(session, self._home, self._tag)
+            sink = DatabaseChangeSink(
+                session, loader, progress, self._plan, lambda table, bound: None, notify
+            )
+            await sink.open(survey.sources[0], layout, dict(enumerate(await self._tables(layout))))
+            yield sink
 
     async def build(self, survey: Survey, layout: Layout, workers: int, notify: Notify) -> None:
         await self._progress.hold()

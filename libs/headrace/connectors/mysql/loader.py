@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 
 from headrace.connectors.contract import Notify
 from headrace.connectors.database.fitting import MOMENTS, BadValues, between, unknown_labels
+from headrace.connectors.database.loader import Destination, Loader
 from headrace.connectors.database.session import Fault, ServerRefused
-from headrace.connectors.database.sink import Destination, Loader
 from headrace.connectors.mysql import conversions, json_numbers, wire
+from headrace.connectors.mysql.editor import MySQLEditor, collates_otherwise
 from headrace.connectors.mysql.session import MySQLSession
 from headrace.formats.arrow import Values
 from headrace.formats.text import Style, as_text, joined
@@ -69,6 +70,9 @@ class MySQLLoader(Loader):
         if not self._streams(to) and values.nbytes > (most := self._session.most_packet_bytes - 1024) // 2:
             remedy = "is larger than the target's max_allowed_packet; raise that, or set local_infile=ON"
             yield BadValues(pc.greater(pc.binary_length(_TUPLES.rows([values])), most), remedy)
+
+    def editor(self) -> MySQLEditor:
+        return MySQLEditor(self._session)
 
     def _streams(self, to: Destination) -> bool:
         return bool(self._session.has_local_infile) and not to.upsert_key
@@ -202,9 +206,7 @@ def _collated(to: Destination) -> set[str]:
     return {
         target.name
         for source, target in zip(to.sources, to.targets, strict=True)
-        if target.name in to.upsert_key
-        and target.collation not in ("", source.collation)
-        and source.type.kind is not Kind.UUID  # It is the same in either letter case.
+        if target.name in to.upsert_key and collates_otherwise(source, target)
     }
 
 

@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 from headrace.connectors.contract import Notify
 from headrace.connectors.database.catalog import Path
 from headrace.connectors.database.fitting import BadValues, unknown_labels
+from headrace.connectors.database.loader import Destination, Loader
 from headrace.connectors.database.session import Fault, ServerRefused
-from headrace.connectors.database.sink import Destination, Loader
 from headrace.connectors.postgres.binary_copy import Wrapping, encode_rows
+from headrace.connectors.postgres.editor import PostgresEditor
 from headrace.connectors.postgres.session import PostgresSession
 from headrace.connectors.postgres.upserts import STAGING, Upsert
 from headrace.formats.arrow import Values, carrier
@@ -75,6 +76,9 @@ class PostgresLoader(Loader):
                     await self._add_blank_label(to, target)
                 labels = (*labels, "")
             yield BadValues(unknown_labels(values, labels), f"is no label of {target.native_type}")
+
+    def editor(self) -> PostgresEditor:
+        return PostgresEditor(self._session)
 
     async def _add_blank_label(self, to: Destination, target: Column) -> None:
         """For MySQL's invalid entry. A new label counts only once committed, hence another connection."""

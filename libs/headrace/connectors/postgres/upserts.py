@@ -3,7 +3,7 @@
 from typing import Self
 
 from headrace.connectors.database.catalog import Path
-from headrace.connectors.database.sink import Destination
+from headrace.connectors.database.loader import Destination
 from headrace.connectors.postgres.session import PostgresSession
 from headrace.errors import Refused
 
