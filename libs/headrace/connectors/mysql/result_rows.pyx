@@ -53,19 +53,6 @@ cdef struct Field:
     int bits
 
 
-cdef inline uint64_t little_endian(const uint8_t* at, int size) noexcept nogil:
-    cdef uint64_t value = 0
-    if size == 8:
-        memcpy(&value, at, 8)
-    elif size == 4:
-        memcpy(&value, at, 4)
-    else:
-        while size:
-            size -= 1
-            value = value << 8 | at[size]
-    return value
-
-
 cdef inline int decode_number(Builder* column, const Field* field, const uint8_t* at) except -1 nogil:
     cdef int64_t value = <int64_t>little_endian(at, field.width)
     if not field.is_unsigned and field.width < 8:

@@ -1,5 +1,6 @@
 """The commands that PyMySQL has no call for. Only this module reaches into the driver. Its calls block."""
 
+import select
 import socket
 import ssl
 import struct
@@ -66,7 +67,7 @@ def read_batches(driver: Driver, sql: str, schema: pa.Schema) -> Iterator[pa.Rec
     driver._execute_command(COMMAND.COM_STMT_EXECUTE, struct.pack("<IBI", statement, 0, 1))
     fields = _fields(driver, driver._read_packet().read_length_encoded_integer())
     decoder = Decoder(schema, [(f.type_code, bool(f.flags & FLAG.UNSIGNED), f.length) for f in fields])
-    stream = _Stream(driver)
+    stream = Stream(driver)
     while True:
         stream.drop(decoder.feed_packets(stream.unread))
         if decoder.size() >= BATCH_BYTES:
@@ -86,11 +87,11 @@ def read_batches(driver: Driver, sql: str, schema: pa.Schema) -> Iterator[pa.Rec
         yield decoder.take()
 
 
-class _Stream:
+class Stream:
     """The bytes that have arrived and are not yet decoded."""
 
     def __init__(self, driver: Driver) -> None:
-        self._file = driver._rfile
+        self._file, self._socket = driver._rfile, driver._sock
         self.unread = memoryview(b"")
         # TLS hands over one small record at a time, however many have come.
         self._may_nap, self._trickles = not isinstance(driver._sock, ssl.SSLSocket), False
@@ -102,6 +103,14 @@ class _Stream:
         """Whether the next packet is cut short, and small enough to wait for."""
         size = len(self.unread)
         return size < 4 or size < 4 + int.from_bytes(self.unread[:3], "little") <= _READ_BYTES
+
+    def is_drained(self) -> bool:
+        """Whether the server has sent nothing more, as far as can be told without waiting."""
+        if self.unread:
+            return False
+        waiting = select.poll()
+        waiting.register(self._socket, select.POLLIN)
+        return not waiting.poll(0)
 
     def fill(self) -> None:
         if self._may_nap and self._trickles:
@@ -130,6 +139,14 @@ class _Stream:
             into += part
             size -= len(part)
             self.drop(len(part))
+
+
+def dump_log(driver: Driver, file: str, offset: int, flags: int, server_id: int, seconds: float) -> Stream:
+    """Ask for the binary log. A read fails once the server has been silent for `seconds`."""
+    request = struct.pack("<IHI", offset, flags, server_id) + file.encode()
+    driver._execute_command(COMMAND.COM_BINLOG_DUMP, request)
+    driver._sock.settimeout(seconds)
+    return Stream(driver)
 
 
 def run(driver: Driver, sql: bytes) -> Outcome:

@@ -1,0 +1,1 @@
+"""Follows the binary log of MySQL and MariaDB."""
