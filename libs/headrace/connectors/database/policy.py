@@ -23,6 +23,9 @@ class Problems:
     def add(self, problem: str, remedy: str) -> None:
         self._found.append((problem, remedy))
 
+    def __bool__(self) -> bool:
+        return bool(self._found)
+
     def refuse(self) -> None:
         if self._found:
             problems, remedies = zip(*self._found[:_MOST_PROBLEMS_SHOWN], strict=True)

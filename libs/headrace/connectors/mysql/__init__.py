@@ -3,6 +3,7 @@
 from headrace.connectors.contract import Connector
 from headrace.connectors.database.engine import DatabaseConnector
 from headrace.connectors.mysql.architect import MySQLArchitect
+from headrace.connectors.mysql.binlog.capture import MySQLCapture
 from headrace.connectors.mysql.catalog import MySQLCatalog
 from headrace.connectors.mysql.loader import MySQLLoader
 from headrace.connectors.mysql.session import connect
@@ -18,4 +19,5 @@ connector: Connector = DatabaseConnector(
     snapshot=open_snapshot,
     architect=MySQLArchitect,
     loader=MySQLLoader,
+    capture=MySQLCapture,
 )

@@ -68,6 +68,7 @@ class MySQLSession(Session):
         self._thread = ThreadPoolExecutor(1)
         self._busy = self._closed = False
         self.is_mariadb = "MariaDB" in driver.get_server_info()
+        self.version = tuple(map(int, re.findall(r"\d+", driver.get_server_info().removeprefix("5.5.5-"))[:3]))
         self.dialect = DIALECTS[self.is_mariadb]
         self.default_namespace = database
 
@@ -83,9 +84,9 @@ class MySQLSession(Session):
                 await self.execute("SET SESSION innodb_strict_mode = 0")
         server = "CONCAT_WS(':', @@hostname, @@port, @@datadir)" if self.is_mariadb else "@@server_uuid"
         [
-            (server, database, user, self._folds, self.most_packet_bytes, self.has_local_infile)
+            (server, database, user, self._case, self.most_packet_bytes, self.has_local_infile)
         ] = await self.fetch(
-            f"SELECT {server}, DATABASE(), CURRENT_USER(), @@lower_case_table_names = 1,"
+            f"SELECT {server}, DATABASE(), CURRENT_USER(), @@lower_case_table_names,"
             " @@max_allowed_packet, @@local_infile"
         )
         self.default_namespace, self.identity = database or "", f"{server}/{database}"
@@ -181,7 +182,11 @@ class MySQLSession(Session):
         return len(name) <= 64 and not name[-1:].isspace() and max(name, default="") <= "\uffff"
 
     def fold(self, table_name: str) -> str:
-        return table_name.lower() if self._folds else table_name
+        return table_name.lower() if self._case == 1 else table_name
+
+    def match(self, name: str) -> str:
+        """Equal for all spellings of one table's or database's name."""
+        return name.lower() if self._case else name
 
     def value(self, column: Column, text: str) -> str:
         if column.type.kind not in (*NUMBERS, Kind.BITS):

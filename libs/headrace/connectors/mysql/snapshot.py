@@ -1,10 +1,9 @@
 """Reads rows on connections that see the same state, though MySQL cannot share a snapshot."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
-from typing import Any
 
 from headrace.connectors.contract import Emit, Notify, Snapshot
 from headrace.connectors.database.failures import Contended
@@ -12,28 +11,33 @@ from headrace.connectors.database.queries import select
 from headrace.connectors.database.session import ServerRefused, explained
 from headrace.connectors.database.snapshot import DatabaseSnapshot
 from headrace.connectors.mysql import wire
+from headrace.connectors.mysql.beginning import begin_followed, begin_shared
 from headrace.connectors.mysql.session import MySQLSession
 from headrace.formats.arrow import schema_of
 from headrace.messages.layout import Route
+from headrace.messages.log import Moment
 from headrace.messages.progress import Chunk
 from headrace.messages.survey import Extract
 from headrace.tables import Note
 
-_QUIET_TRIES = 3
 _TABLES_PER_TOUCH = 50
 
 
 class MySQLSnapshot(DatabaseSnapshot[MySQLSession]):
     def __init__(
-        self, readers: Sequence[MySQLSession], guard: MySQLSession, tables: list[str], queries: list[str]
+        self, readers: Sequence[MySQLSession], guard: MySQLSession, tables: list[str], queries: list[str], moments: Mapping[str, Moment]
     ) -> None:
         super().__init__(readers)
         self._guard, self._tables, self._queries = guard, tables, queries
+        self._moments = moments
+
+    def moment(self, extract: Extract) -> Moment | None:
+        return self._moments.get(self._guard.rows_of(extract.table))
 
     async def _is_in_the_way(self) -> bool:
         # Without the PROCESS grant we cannot see who waits, but we queue behind them as the application does.
         try:
-            await _touch(self._guard, self._tables)
+            await touch(self._guard, self._tables)
             for query in self._queries:
                 # Preparing takes the locks of all that it reads. If it no longer can, its reader says why.
                 with suppress(ServerRefused):
@@ -58,56 +62,11 @@ class MySQLSnapshot(DatabaseSnapshot[MySQLSession]):
             await emit(batch)
 
 
-async def _touch(session: MySQLSession, tables: list[str]) -> None:
+async def touch(session: MySQLSession, tables: list[str]) -> None:
     """Take the tables' metadata locks. Within a transaction they are kept."""
     for start in range(0, len(tables), _TABLES_PER_TOUCH):
         some = tables[start : start + _TABLES_PER_TOUCH]
         await session.fetch(" UNION ALL ".join(f"SELECT 1 FROM {table} WHERE FALSE" for table in some))
-
-
-async def _begin(readers: Sequence[MySQLSession]) -> None:
-    await asyncio.gather(*(each.execute("START TRANSACTION WITH CONSISTENT SNAPSHOT") for each in readers))
-
-
-async def _log_position(session: MySQLSession) -> list[Any]:
-    """Empty where there is no log, or we may not see it."""
-    for query in ("SHOW BINARY LOG STATUS", "SHOW MASTER STATUS"):
-        try:
-            return await session.fetch(query)
-        except ServerRefused:
-            continue
-    return []
-
-
-async def _begin_while_quiet(readers: Sequence[MySQLSession], guard: MySQLSession) -> bool:
-    """Whether snapshots could be opened with no commit between them."""
-    for _ in range(_QUIET_TRIES):
-        if guard.is_mariadb:  # It tells where each snapshot stands.
-            await _begin(readers)
-            seen = [await each.fetch("SHOW SESSION STATUS LIKE 'binlog\\_snapshot\\_%'") for each in readers]
-            known = all(value for _, value in seen[0])
-        else:
-            seen = [await _log_position(guard)]
-            if known := bool(seen[0]):
-                await _begin(readers)
-                seen.append(await _log_position(guard))
-        if not known:
-            return False
-        if all(position == seen[0] for position in seen):
-            return True
-    return False
-
-
-async def _begin_under_lock(readers: Sequence[MySQLSession], guard: MySQLSession, tables: list[str]) -> bool:
-    try:
-        await guard.execute(f"LOCK TABLES {', '.join(f'{table} READ' for table in tables)}")
-    except (ServerRefused, Contended):
-        return False
-    try:
-        await _begin(readers)
-    finally:
-        await guard.execute("UNLOCK TABLES")
-    return True
 
 
 @asynccontextmanager
@@ -127,16 +86,14 @@ async def open_snapshot(
         await guard.execute("SET SESSION lock_wait_timeout = 1")
         tables = sorted({guard.rows_of(extract.table) for extract in extracts if not extract.query})
         queries = [extract.query for extract in extracts if extract.query]
-        lockable = not queries  # We do not know what a query reads.
-        if len(readers) == 1:
-            await _begin(readers)
-        elif not (
-            await _begin_while_quiet(readers, guard)
-            or (lockable and await _begin_under_lock(readers, guard, tables))
-        ):
+        moments: dict[str, Moment] = {}
+        if any(extract.log_state for extract in extracts):
+            shared, moments = await begin_followed(readers, guard, extracts)
+        else:  # We do not know what a query reads, so we cannot lock it.
+            shared = await begin_shared(readers, guard, None if queries else tables)
+        if not shared:
             await asyncio.gather(*(reader.close() for reader in readers[1:]))
             readers = readers[:1]
-            await _begin(readers)
             message = (
                 "The source is read through one connection, as several could not be given the same snapshot."
                 f" To load faster, grant REPLICATION CLIENT and LOCK TABLES to {guard.user}."
@@ -151,6 +108,6 @@ async def open_snapshot(
         with explained(
             "The source's tables cannot be read", remedy="Reset the configuration to load afresh."
         ):
-            await asyncio.gather(*(_touch(reader, tables) for reader in readers))
-        async with MySQLSnapshot(readers, guard, tables, queries).watched() as snapshot:
+            await asyncio.gather(*(touch(reader, tables) for reader in readers))
+        async with MySQLSnapshot(readers, guard, tables, queries, moments).watched() as snapshot:
             yield snapshot

@@ -7,7 +7,6 @@ class Walker:
     most_changes: int  # A stretch is full at the first commit with so many changes,
     most_bytes: int  # or with so many bytes, or anywhere with twice as many.
     first_time: int  # Of the stretch's first commit with changes, in microseconds.
-    last_time: int  # Of the last commit.
     checksums: bool
     inside: bool  # Whether a transaction is open.
     alone: bool  # Whether its first statement ends it.
@@ -18,7 +17,7 @@ class Walker:
     end: int
     alter_phase: int  # MariaDB's flags for an ALTER that is logged twice.
     changes_before: int  # The `seq` at which the stretch began.
-    commit_time: int  # Of the open transaction.
+    commit_time: int  # Of the open transaction, or the last.
     seq: int
     order: int
     mapping: Mapping | None  # Of the last row event.

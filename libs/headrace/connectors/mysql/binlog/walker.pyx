@@ -70,7 +70,7 @@ cdef bytes drained(Bytes* buffer):
 
 
 cdef class Walker:
-    cdef public int64_t base, offset, boundary, most_changes, most_bytes, first_time, last_time
+    cdef public int64_t base, offset, boundary, most_changes, most_bytes, first_time
     cdef public bint checksums, inside, alone, holding, touched
     cdef readonly int halt, alter_phase
     cdef readonly int64_t start, end, changes_before, commit_time
@@ -147,7 +147,7 @@ cdef class Walker:
             append(&self.runs, &self.gtid, sizeof(Run))
         self.inside = self.holding = False
         self.opened.size = self.savepoints.size = 0
-        self.boundary, self.last_time = self.offset, self.commit_time
+        self.boundary = self.offset
         return FULL if self.is_full(1) or self.tally.seq - self.changes_before >= self.most_changes else 0
 
     cdef inline bint is_full(self, int times) noexcept nogil:

@@ -1,0 +1,52 @@
+"""The actions of foreign keys, which InnoDB leaves out of the log."""
+
+from collections.abc import Collection
+
+from headrace.connectors.database.policy import Problems
+from headrace.connectors.mysql.binlog.states import whole_table
+from headrace.messages.plan import SourcePlan
+from headrace.messages.survey import Extract, SourceSurvey
+from headrace.tables import ForeignKey, Note
+
+
+def with_watched(survey: SourceSurvey) -> SourceSurvey:
+    watched = [list(extract.identity) for extract in survey.extracts]
+    for parent, _, key in survey.cascades():
+        if key.acts_on("update"):
+            selected = survey.extracts[parent].table
+            watched[parent] += [c.name for name in key.parent_columns if (c := selected.find_column(name))]
+    extracts = (e.but(watched=tuple(dict.fromkeys(w))) for e, w in zip(survey.extracts, watched, strict=True))
+    return survey.but(extracts=tuple(extracts))
+
+
+def check_cascades(survey: SourceSurvey, plan: SourcePlan, new: Collection[int], problems: Problems) -> list[Note]:
+    """A delete that cannot be followed is refused. A parent's key seldom changes, so that is a warning."""
+    live = {(e.table.namespace, e.table.name): e for e in survey.extracts if not e.retired}
+    deletes, notes = plan.log is not None and "delete" in plan.log.operations, []
+    for number, child in enumerate(survey.extracts if survey.unlogged_cascades else ()):
+        for key in () if child.retired else whole_table(child).foreign_keys:
+            parent = live.get((key.parent_namespace, key.parent))
+            will_come = not parent and plan.every_table and key.parent_namespace == survey.namespace
+            if will_come or not (missing := _missing(key, child, parent)):
+                continue
+            shows = any(column.name in key.columns for column in child.logged)
+            cause = f"The log lacks what the foreign key {key.name} does to {child.label}, and {missing}"
+            if deletes if key.on_delete == "CASCADE" else shows and key.acts_on("delete"):
+                problems.add(
+                    f"{cause} is not selected, so ON DELETE {key.on_delete} cannot be followed.",
+                    f"Select {missing} too.",
+                )
+            elif shows and key.acts_on("update") and number in new:
+                message = (
+                    f"{cause} is not selected. If a key of {key.parent} changes, the target's {child.label}"
+                    f" keeps the old one. Select {missing} too."
+                )
+                notes.append(Note(kind="warning", table=child.label, subject=key.name, message=message))
+    return notes
+
+
+def _missing(key: ForeignKey, child: Extract, parent: Extract | None) -> str:
+    if not parent:
+        return f"the table {key.parent}"
+    ends = [*((child, name) for name in key.columns), *((parent, name) for name in key.parent_columns)]
+    return next((f"the column {e.label}.{name}" for e, name in ends if not e.table.find_column(name)), "")
