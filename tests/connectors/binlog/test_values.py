@@ -119,7 +119,9 @@ async def test_json_is_printed_as_the_server_prints_it(mysql, follow):
         "x'cafe'", "x''", "b'101'", "CAST(REPEAT('a', 57) AS BINARY)", "CAST(REPEAT('ab', 100) AS BINARY)",
         "POINT(1, 2)", "CAST(5 AS UNSIGNED)",
     ):  # fmt: skip
-        mysql.execute(f"INSERT INTO t (j) VALUES (JSON_ARRAY({value})), (JSON_EXTRACT(JSON_ARRAY({value}), '$[0]'))")
+        mysql.execute(
+            f"INSERT INTO t (j) VALUES (JSON_ARRAY({value})), (JSON_EXTRACT(JSON_ARRAY({value}), '$[0]'))"
+        )
     mysql.execute("SET sql_mode = ''; INSERT INTO t () VALUES ()")
 
     await assert_inserts_match(follower, "t")

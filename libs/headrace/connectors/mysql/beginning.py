@@ -40,7 +40,9 @@ async def _begin_while_quiet(readers: Readers, guard: MySQLSession, tries: int) 
     return None
 
 
-async def _begin_under_lock(readers: Readers, guard: MySQLSession, tables: list[str]) -> tuple[bool, Place | None]:
+async def _begin_under_lock(
+    readers: Readers, guard: MySQLSession, tables: list[str]
+) -> tuple[bool, Place | None]:
     """Whether the lock was given, and where those tables stand."""
     try:
         await guard.execute(f"LOCK TABLES {', '.join(f'{table} READ' for table in tables)}")

@@ -68,7 +68,9 @@ class MySQLSession(Session):
         self._thread = ThreadPoolExecutor(1)
         self._busy = self._closed = False
         self.is_mariadb = "MariaDB" in driver.get_server_info()
-        self.version = tuple(map(int, re.findall(r"\d+", driver.get_server_info().removeprefix("5.5.5-"))[:3]))
+        self.version = tuple(
+            map(int, re.findall(r"\d+", driver.get_server_info().removeprefix("5.5.5-"))[:3])
+        )
         self.dialect = DIALECTS[self.is_mariadb]
         self.default_namespace = database
 

@@ -25,7 +25,12 @@ _TABLES_PER_TOUCH = 50
 
 class MySQLSnapshot(DatabaseSnapshot[MySQLSession]):
     def __init__(
-        self, readers: Sequence[MySQLSession], guard: MySQLSession, tables: list[str], queries: list[str], moments: Mapping[str, Moment]
+        self,
+        readers: Sequence[MySQLSession],
+        guard: MySQLSession,
+        tables: list[str],
+        queries: list[str],
+        moments: Mapping[str, Moment],
     ) -> None:
         super().__init__(readers)
         self._guard, self._tables, self._queries = guard, tables, queries

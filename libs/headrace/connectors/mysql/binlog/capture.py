@@ -58,7 +58,9 @@ class MySQLCapture(Capture):
                 await self._require_every_table(survey)
             for at in range(0, len(new), _TABLES_PER_LOCK):
                 some = new[at : at + _TABLES_PER_LOCK]
-                for number, extract in zip(some, await self._pinned([extracts[n] for n in some]), strict=True):
+                for number, extract in zip(
+                    some, await self._pinned([extracts[n] for n in some]), strict=True
+                ):
                     extracts[number] = extract
         survey = survey.but(extracts=tuple(extracts))
         notes += cascades.check_cascades(survey, self._plan, new, problems)
@@ -101,7 +103,9 @@ class MySQLCapture(Capture):
     async def follow(
         self, survey: SourceSurvey, position: Position, copied: Mapping[int, Moment], notify: Notify
     ) -> AsyncIterator[Log]:
-        async with open_log(self._session, self._connect, self._plan, survey, position, copied, notify) as log:
+        async with open_log(
+            self._session, self._connect, self._plan, survey, position, copied, notify
+        ) as log:
             yield log
 
     async def inline(self, columns: Sequence[Column], rows: pa.RecordBatch, number: str) -> str:
@@ -109,7 +113,9 @@ class MySQLCapture(Capture):
 
     async def select(self, extract: Extract, columns: Sequence[Column]) -> pa.RecordBatch:
         session, schema = self._session, schema_of(columns)
-        query = select(session, extract, (session.quote(c.name) for c in columns), Chunk(table=0, number=0), None)
+        query = select(
+            session, extract, (session.quote(c.name) for c in columns), Chunk(table=0, number=0), None
+        )
         read = partial(wire.read_batches, sql=query, schema=schema)
         with explained(f"Reading {extract.label} failed", remedy="Correct that, and start again to resume."):
             batches = await session.call(lambda driver: list(read(driver)))

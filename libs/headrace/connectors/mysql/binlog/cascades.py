@@ -19,7 +19,9 @@ def with_watched(survey: SourceSurvey) -> SourceSurvey:
     return survey.but(extracts=tuple(extracts))
 
 
-def check_cascades(survey: SourceSurvey, plan: SourcePlan, new: Collection[int], problems: Problems) -> list[Note]:
+def check_cascades(
+    survey: SourceSurvey, plan: SourcePlan, new: Collection[int], problems: Problems
+) -> list[Note]:
     """A delete that cannot be followed is refused. A parent's key seldom changes, so that is a warning."""
     live = {(e.table.namespace, e.table.name): e for e in survey.extracts if not e.retired}
     deletes, notes = plan.log is not None and "delete" in plan.log.operations, []

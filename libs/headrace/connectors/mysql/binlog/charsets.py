@@ -51,4 +51,6 @@ async def letters_of(session: MySQLSession, charset: str) -> bytes:
 
 
 def _four(place: int) -> int:
-    return 0x81308130 + (place // 12600 << 24 | place // 1260 % 10 << 16 | place // 10 % 126 << 8 | place % 10)
+    return 0x81308130 + (
+        place // 12600 << 24 | place // 1260 % 10 << 16 | place // 10 % 126 << 8 | place % 10
+    )

@@ -57,7 +57,9 @@ async def find_prepared(session: MySQLSession, connect: dump.Connect, xid: str, 
 
 
 @asynccontextmanager
-async def prepared_events(connect: dump.Connect, start: Place, followed: Followed) -> AsyncIterator[Iterator[bytes]]:
+async def prepared_events(
+    connect: dump.Connect, start: Place, followed: Followed
+) -> AsyncIterator[Iterator[bytes]]:
     """The events of one XA transaction, in pieces. The iterator blocks."""
     async with await connect() as session:
         reader = Reader(start, _ANYWHERE, followed, is_mariadb=session.is_mariadb, gathers=True)

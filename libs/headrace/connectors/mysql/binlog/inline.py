@@ -10,7 +10,12 @@ from headrace.formats.arrow import Values
 from headrace.formats.text import as_text
 from headrace.tables import Column, Kind
 
-_CASTS = {Kind.DATE: "DATE", Kind.DURATION: "TIME(6)", Kind.TIMESTAMP: "DATETIME(6)", Kind.INSTANT: "DATETIME(6)"}
+_CASTS = {
+    Kind.DATE: "DATE",
+    Kind.DURATION: "TIME(6)",
+    Kind.TIMESTAMP: "DATETIME(6)",
+    Kind.INSTANT: "DATETIME(6)",
+}
 
 
 def inline(session: MySQLSession, columns: Sequence[Column], rows: pa.RecordBatch, number: str) -> str:

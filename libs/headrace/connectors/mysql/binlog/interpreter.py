@@ -21,7 +21,12 @@ async def altered_tables(session: MySQLSession, survey: SourceSurvey, query: Que
 
 class Interpreter:
     def __init__(
-        self, session: MySQLSession, plan: SourcePlan, survey: SourceSurvey, copied: Mapping[int, Moment], notify: Notify
+        self,
+        session: MySQLSession,
+        plan: SourcePlan,
+        survey: SourceSurvey,
+        copied: Mapping[int, Moment],
+        notify: Notify,
     ) -> None:
         self._session, self._survey = session, survey
 

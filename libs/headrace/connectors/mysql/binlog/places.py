@@ -57,7 +57,9 @@ class Resume(Model):
     prepared: dict[str, Prepared] = Field(default_factory=dict)
 
     def at(self, place: Place) -> Position:
-        return Position(text=str(place), order=place.order, resume=self.model_dump_json(exclude_defaults=True))
+        return Position(
+            text=str(place), order=place.order, resume=self.model_dump_json(exclude_defaults=True)
+        )
 
 
 def lost(place: object, why: str) -> Refused:

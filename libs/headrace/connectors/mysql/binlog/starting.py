@@ -27,7 +27,9 @@ async def _position(session: MySQLSession, connect: Connect, place: Place, gtids
 
 
 async def _mariadb_gtids(session: MySQLSession, place: Place) -> str:
-    return await session.scalar(f"SELECT BINLOG_GTID_POS({session.literal(place.file)}, {place.offset})") or ""
+    return (
+        await session.scalar(f"SELECT BINLOG_GTID_POS({session.literal(place.file)}, {place.offset})") or ""
+    )
 
 
 async def chosen(session: MySQLSession, connect: Connect, survey: SourceSurvey, text: str) -> Position:
@@ -60,7 +62,9 @@ async def resumed(session: MySQLSession, position: Position) -> tuple[Place, Res
     await places.end_of_log(session)
     files, mariadb = await places.files(session), session.is_mariadb
     ours = Gtids(resume.gtids, is_mariadb=mariadb)
-    if not mariadb and not ours <= Gtids(await session.scalar("SELECT @@global.gtid_executed"), is_mariadb=False):
+    if not mariadb and not ours <= Gtids(
+        await session.scalar("SELECT @@global.gtid_executed"), is_mariadb=False
+    ):
         raise lost(place, f"the log has been reset, and the server lacks the GTIDs {ours}")
     if place.offset <= files.get(place.file, -1):
         return place, resume

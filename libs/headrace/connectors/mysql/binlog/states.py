@@ -30,7 +30,9 @@ def identity_of(whole: Table, selected: tuple[Column, ...]) -> tuple[str, ...]:
     if whole.key:
         return whole.key
     for index in whole.indexes:
-        plain = all(part.column and not part.prefix for part in index.parts) and "USING HASH" not in index.native
+        plain = (
+            all(part.column and not part.prefix for part in index.parts) and "USING HASH" not in index.native
+        )
         if index.unique and plain and not any(whole.column(name).nullable for name in index.columns):
             return index.columns if set(index.columns) <= {column.name for column in selected} else ()
     return ()
