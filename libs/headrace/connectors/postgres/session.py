@@ -1,5 +1,7 @@
 """A connection to PostgreSQL, through asyncpg."""
 
+import asyncio
+import socket
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,7 +39,12 @@ _SETTINGS = {
     "default_transaction_isolation": "read committed",
     # While we wait for a lock, the application queues behind us.
     "lock_timeout": "10s",
+    # The server too gives up on a peer that has vanished, and frees what it held.
+    "tcp_keepalives_idle": "30",
+    "tcp_keepalives_interval": "10",
+    "tcp_keepalives_count": "3",
 }
+_KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 
 _EXISTS = ("42P06", "42P07", "42710", "42P04", "42P16")  # The last: a second primary key.
 _CONFLICTS = ("23505", "23503", "23P01", "21000")
@@ -53,16 +60,21 @@ class PostgresSession(Session):
 
     def __init__(self, driver: "asyncpg.Connection[Any]", connection: Connection, purpose: Purpose) -> None:
         self.driver, self._connection, self.purpose = driver, connection, purpose
+        self.transport: asyncio.Transport = driver._transport  # type: ignore[attr-defined]
         self.version = driver.get_server_version().major
         self.user = self.quote(connection.username)
 
-    async def configure(self, tag: Tag | None) -> None:
+    async def configure(self, tag: Tag | None, *, replication: bool) -> None:
+        if (link := self.transport.get_extra_info("socket")).family != socket.AF_UNIX:
+            link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            for option in filter(lambda name: hasattr(socket, name), _KEEPALIVE):
+                link.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), _KEEPALIVE[option])
         name = f"{self._tag_prefix(tag)}{tag.attempt}" if tag else "headrace"
         settings = _SETTINGS | {"application_name": name}
         if self.purpose == "source":
             settings["default_transaction_read_only"] = "on"
         known = [(k, v) for k, v in settings.items() if k != "transaction_timeout" or self.version >= 17]
-        [(self.identity, *_)] = await self.fetch(
+        query = (
             "SELECT extract(epoch FROM pg_postmaster_start_time()) || '/' || current_database(),"
             # Where money has two decimals, it is printed and read as a plain number.
             " CASE scale(0::money::numeric) WHEN 2 THEN set_config('lc_monetary', 'C', false) END,"
@@ -70,6 +82,10 @@ class PostgresSession(Session):
             " WHEN 'off' THEN set_config('synchronous_commit', 'on', false) END,"
             + ", ".join(f"set_config('{key}', {self.literal(value)}, false)" for key, value in known)
         )
+        if replication:
+            await self.execute(query)  # Such a connection takes only simple queries.
+        else:
+            self.identity = await self.scalar(query)
 
     def _tag_prefix(self, tag: Tag) -> str:
         return f"headrace {self.purpose} {tag.lineage_id} "
@@ -79,16 +95,19 @@ class PostgresSession(Session):
         try:
             yield
         except asyncpg.PostgresError as error:
-            raise self._translate(error) from error
+            raise self.translate(error) from error
         except (OSError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
             if isinstance(error, OSError) or self.driver.is_closed() or "another operation" in str(error):
-                raise failures.lost(ENGINE, self._connection, error) from error
+                raise self.lost(error) from error
             raise
 
-    def _translate(self, error: Any) -> HeadraceError:
+    def lost(self, cause: object) -> HeadraceError:
+        return failures.lost(ENGINE, self._connection, cause)
+
+    def translate(self, error: Any) -> HeadraceError:
         state, message = error.sqlstate or "", error.message or str(error)
         if state.startswith(("08", "57P")) and state != "08P01":
-            return failures.lost(ENGINE, self._connection, message)
+            return self.lost(message)
         if state.startswith(("40", "53", "55P03", "57014", "58")):
             return failures.contended(ENGINE, self._connection, message)
         fault = Fault.OTHER
@@ -188,7 +207,7 @@ class PostgresSession(Session):
 
 
 async def connect(
-    connection: Connection, database: str, purpose: Purpose, tag: Tag | None
+    connection: Connection, database: str, purpose: Purpose, tag: Tag | None, *, replication: bool = False
 ) -> PostgresSession:
     database = database or "postgres"
     try:
@@ -201,6 +220,7 @@ async def connect(
             ssl=tls_context(connection) or False,
             timeout=10,
             statement_cache_size=0,
+            server_settings={"replication": "database"} if replication else None,
         )
     except asyncpg.TooManyConnectionsError as error:
         raise failures.crowded(ENGINE, connection, error) from None
@@ -218,5 +238,5 @@ async def connect(
         is_tls = isinstance(e, ssl.SSLError) or "SSL upgrade" in str(e)
         raise (failures.tls_failed if is_tls else failures.unreachable)(ENGINE, connection, e) from None
     session = PostgresSession(driver, connection, purpose)
-    await session.configure(tag)
+    await session.configure(tag, replication=replication)
     return session

@@ -13,8 +13,10 @@ from headrace.connectors.database.snapshot import NAP_SECONDS, TRICKLE_BYTES, Da
 from headrace.connectors.postgres.binary_copy import Decoder, split_rows
 from headrace.connectors.postgres.loader import HEADER, TRAILER
 from headrace.connectors.postgres.session import PostgresSession
+from headrace.connectors.postgres.wal.places import log_end
 from headrace.formats.arrow import BATCH_BYTES, VERBATIM, carrier, schema_of
 from headrace.messages.layout import Route
+from headrace.messages.log import Moment
 from headrace.messages.progress import Chunk
 from headrace.messages.survey import Extract
 from headrace.tables import Column
@@ -30,10 +32,15 @@ SELECT EXISTS (
 
 
 class PostgresSnapshot(DatabaseSnapshot[PostgresSession]):
-    def __init__(self, readers: Sequence[PostgresSession], guard: PostgresSession) -> None:
+    def __init__(
+        self, readers: Sequence[PostgresSession], guard: PostgresSession, moment: Moment | None
+    ) -> None:
         super().__init__(readers)
-        self._guard = guard
+        self._guard, self._moment = guard, moment
         self._pids = [session.driver.get_server_pid() for session in (guard, *readers)]
+
+    def moment(self, extract: Extract) -> Moment | None:
+        return self._moment
 
     async def _is_in_the_way(self) -> bool:
         [(blocks,)] = await self._guard.fetch(_BLOCKS_SOMEONE, self._pids)
@@ -49,7 +56,7 @@ class PostgresSnapshot(DatabaseSnapshot[PostgresSession]):
         emit: Emit,
     ) -> None:
         columns = [extract.table.columns[index] for index in route.columns]
-        outputs = [session.quote(c.name) if route.verbatim else _output(session, c) for c in columns]
+        outputs = [session.quote(c.name) if route.verbatim else output(session, c) for c in columns]
         decoder = None if route.verbatim else Decoder(schema_of(columns))
         pending: list[bytes | memoryview] = []
         size, skip = 0, len(HEADER)
@@ -84,7 +91,7 @@ class PostgresSnapshot(DatabaseSnapshot[PostgresSession]):
         await flush(last=True)
 
 
-def _output(session: PostgresSession, column: Column) -> str:
+def output(session: PostgresSession, column: Column) -> str:
     """An expression whose binary form is what the decoder expects for the column's carrier."""
     if column.base_type == "money":
         return f"{session.quote(column.name)}::money::numeric"
@@ -121,5 +128,11 @@ async def open_snapshot(
         name = await readers[0].scalar("SELECT pg_export_snapshot()")
         for reader in readers[1:]:
             await reader.execute(f"{begin}; SET TRANSACTION SNAPSHOT {reader.literal(name)}")
-        async with PostgresSnapshot(readers, guard).watched() as snapshot:
+        moment = None
+        if any(extract.log_state for extract in extracts):
+            visible = await readers[0].scalar("SELECT pg_current_snapshot()::text")
+            async with await connect() as other:
+                # A commit is in the log before it can be seen, so no place there is a lower bound.
+                moment = Moment(low=0, high=await log_end(other), visible=visible)
+        async with PostgresSnapshot(readers, guard, moment).watched() as snapshot:
             yield snapshot

@@ -41,7 +41,7 @@ def calls_user_function(catalog: str, oid: str, column: str = "0") -> str:
             WHERE e.classid = d.refclassid AND e.objid = d.refobjid AND e.deptype = 'e'))"""
 
 
-_PARTS = """array_remove(
+PARTS = """array_remove(
     ARRAY[t.typbasetype, CASE WHEN t.typlen = -1 THEN t.typelem ELSE 0 END]
     || ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0)
     || ARRAY(SELECT rngsubtype FROM pg_range WHERE rngtypid = t.oid)
@@ -50,11 +50,11 @@ _PARTS = """array_remove(
 _TYPES = f"""
 WITH RECURSIVE needed(oid) AS (
     SELECT unnest($1::oid[])
-    UNION SELECT unnest({_PARTS}) FROM needed JOIN pg_type t USING (oid))
+    UNION SELECT unnest({PARTS}) FROM needed JOIN pg_type t USING (oid))
 SELECT t.oid, n.nspname AS namespace, t.typname AS name, t.typtype::text AS sort, t.typbasetype AS base,
     t.typtypmod AS modifier, t.typnotnull AS not_null, pg_get_expr(t.typdefaultbin, 0) AS default,
     {calls_user_function("pg_type", "t.oid")} AS calls, obj_description(t.oid, 'pg_type') AS comment,
-    t.typdelim::text AS delimiter, {_PARTS} AS parts, format_type(t.oid, -1) AS spelling,
+    t.typdelim::text AS delimiter, {PARTS} AS parts, format_type(t.oid, -1) AS spelling,
     (SELECT e.oid FROM pg_type e WHERE e.oid = t.typelem AND e.typarray = t.oid) AS element,
     t.typsend <> 0 AND t.typreceive <> 0 AND NOT (t.oid < 16384 AND t.typname LIKE 'reg%') AS binary,
     ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS labels,

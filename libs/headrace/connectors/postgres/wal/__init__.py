@@ -1,0 +1,1 @@
+"""Following PostgreSQL through logical decoding with pgoutput."""

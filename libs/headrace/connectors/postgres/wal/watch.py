@@ -1,0 +1,223 @@
+"""Keeps an eye on the catalog, which alone knows of schema changes."""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+from headrace.connectors.database.catalog import PROGRESS_TABLE, Path, path_of
+from headrace.connectors.postgres.catalog import PostgresCatalog
+from headrace.connectors.postgres.session import PostgresSession
+from headrace.connectors.postgres.wal.amending import Draft
+from headrace.connectors.postgres.wal.forms import Look, Looker, State, leaves, read_types
+from headrace.connectors.postgres.wal.places import log_end
+from headrace.connectors.postgres.wal.slots import RESET, Setup
+from headrace.connectors.postgres.wal.verdicts import is_changed, is_loosened
+from headrace.errors import Refused
+from headrace.messages.amendments import Amendment
+from headrace.messages.log import Moment, Position
+from headrace.messages.plan import SourcePlan
+from headrace.messages.survey import SourceSurvey
+
+_ANSWER_SECONDS = 30
+
+_NEWCOMERS = f"""
+SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+WHERE relkind IN ('r', 'p') AND relpersistence <> 't' AND relnatts > 0 AND relname <> '{PROGRESS_TABLE}'
+  AND NOT EXISTS (SELECT FROM unnest($1::oid[]) known WHERE known = c.oid)
+  AND (nspname = $2 AND NOT relispartition OR (nspname, relname) IN (SELECT * FROM unnest($3::text[], $4::text[])))
+  AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')
+ORDER BY 1, 2
+"""
+_STATUS = """
+SELECT extract(epoch FROM clock_timestamp())::float8,
+    (SELECT (pg_current_wal_insert_lsn() - restart_lsn)::int8 FROM pg_replication_slots WHERE slot_name = $1),
+    (SELECT wait_event_type IS DISTINCT FROM 'Client' FROM pg_stat_activity WHERE pid = $2)
+"""
+
+
+class Status(NamedTuple):
+    ahead_seconds: float  # Of the server's clock.
+    retained_bytes: int | None
+    sender_is_busy: bool
+
+
+class Trouble(NamedTuple):
+    """Why the log cannot go on with a table as it is surveyed. It follows the table's name."""
+
+    table: int
+    reason: str = ""  # Empty if the catalog tells.
+    is_ddl: bool = True
+
+
+class Watch:
+    def __init__(
+        self,
+        session: PostgresSession,
+        plan: SourcePlan,
+        survey: SourceSurvey,
+        position: Position,
+        copied: Mapping[int, Moment],
+    ) -> None:
+        self.session, self._plan, self._survey, self._copied = session, plan, survey, copied
+        self.setup = Setup.of(survey)
+        self.states = {
+            n: State.of(extract) for n, extract in enumerate(survey.extracts) if not extract.retired
+        }
+        self._looker, self._lock = Looker(session, self.setup.publication), asyncio.Lock()
+        self._catalog = PostgresCatalog(session)
+        # Files other than the surveyed ones that hold just what the log has told: after a TRUNCATE, say.
+        known = {oid for state in self.states.values() for oid in state.family}
+        self._files = {oid: file for oid, file in json.loads(position.resume or "[]") if oid in known}
+        self.resume = position.resume
+        self.due: int | None = None  # The order at which the catalog's changes are to take effect.
+        self._gone: set[int] = set()  # By then.
+        self._last: Look | None = None
+
+    @asynccontextmanager
+    async def asking(self) -> AsyncIterator[None]:
+        async with self._lock:
+            try:
+                async with asyncio.timeout(_ANSWER_SECONDS):
+                    yield
+            except TimeoutError:
+                raise self.session.lost("") from None
+
+    async def status(self, sender: int) -> Status:
+        async with self.asking():
+            asked = time.time()
+            [(clock, retained, busy)] = await self.session.fetch(_STATUS, self.setup.slot, sender)
+            return Status(clock - (asked + time.time()) / 2, retained, bool(busy))
+
+    async def _look(self) -> Look:
+        self._last = look = await self._looker.look(state.oid for state in self.states.values())
+        for state in self.states.values():
+            for oid, new in look.families.get(state.oid, {}).items():
+                if (
+                    (old := state.family.get(oid))
+                    and new.file != old.file
+                    and new.attributes == old.attributes
+                ):
+                    self._note_file(oid, new.file)
+        return look
+
+    def _note_file(self, oid: int, file: int) -> None:
+        if self._files.get(oid) != file:
+            self._files[oid] = file
+            self.resume = json.dumps(list(self._files.items()), separators=(",", ":"))
+
+    async def after(self, xid: int) -> Look:
+        """The catalog at some time after a transaction, which is in the log a moment before it shows."""
+        while not self._last or not self._last.visible.has(xid):
+            async with self.asking():
+                if not (await self._look()).visible.has(xid):
+                    await asyncio.sleep(0.01)
+        return self._last
+
+    def note_truncation(self, look: Look, xid: int, oids: Iterable[int]) -> None:
+        forms = {oid: form for family in look.families.values() for oid, form in family.items()}
+        for form in filter(None, map(forms.get, oids)):
+            if xid in form.writers and all(each.version != xid for each in form.attributes):
+                self._note_file(form.oid, form.file)
+
+    def is_gone(self, state: State, look: Look) -> bool:
+        root = look.families.get(state.oid, {}).get(state.oid)
+        return not root or (
+            self._plan.every_table and (root.namespace, root.link) != (self._survey.namespace, None)
+        )
+
+    def is_changed(self, number: int, look: Look) -> bool:
+        state = self.states[number]
+        return not self.is_gone(state, look) and is_changed(self._survey.extracts[number], state, look)
+
+    def is_loosened(self, look: Look) -> bool:
+        return any(
+            is_loosened(state, look) for state in self.states.values() if not self.is_gone(state, look)
+        )
+
+    async def has_new_labels(self, tables: Iterable[int]) -> bool:
+        """The log does not describe a relation anew for those."""
+        known = {oid: marks for table in tables for oid, marks in self.states[table].types.items()}
+        if not known:
+            return False
+        async with self.asking():
+            now = await read_types(self.session, known)
+            if all(known[oid] == marks for oid, marks in now.items()):
+                return False
+            return self.is_loosened(await self._look())
+
+    async def poll(self, *, anew: bool = False) -> None:
+        """Set `due` if the catalog has changed. With `anew`, move it to take in all changes until now."""
+        async with self.asking():
+            look = await self._look()
+            gone = {number for number, state in self.states.items() if self.is_gone(state, look)}
+            for number in self.states.keys() - gone:
+                self._require_published(number, look)
+            if (self.due is None or anew) and (
+                gone
+                or any(self.is_changed(number, look) for number in self.states)
+                or await self._newcomers(look)
+            ):
+                self.due, self._gone = await log_end(self.session, beyond=True), gone
+
+    def _require_published(self, number: int, look: Look) -> None:
+        state = self.states[number]
+        for leaf in leaves(look.families[state.oid]):
+            if not leaf.published and leaf.oid in state.family:
+                raise Refused(
+                    f"Publication {self.setup.publication} no longer has all changes of"
+                    f" {self._survey.extracts[number].label}, so the log may lack some.",
+                    remedy=RESET,
+                )
+
+    async def _newcomers(self, look: Look) -> list[Path]:
+        home, named = self._survey.namespace, []
+        roots = [look.families[s.oid][s.oid] for s in self.states.values() if not self.is_gone(s, look)]
+        followed = {Path(root.namespace, root.name) for root in roots}
+        for name in (table.name for table in self._plan.tables):
+            readings = [
+                Path(home, name),
+                *(Path(name[:n], name[n + 1 :]) for n, c in enumerate(name) if c == "."),
+            ]
+            named += readings if followed.isdisjoint(readings) else []
+        rows = await self.session.fetch(
+            _NEWCOMERS,
+            [root.oid for root in roots],
+            home if self._plan.every_table else None,
+            [path.namespace for path in named],
+            [path.name for path in named],
+        )
+        return [Path(*row) for row in rows]
+
+    async def amendment(self, position: int, trouble: Trouble | None = None) -> Amendment:
+        """For all that has changed, but a table that is dropped stays until the log has told all of it."""
+        async with self._lock:
+            await self._catalog.enter(self._survey.namespace)
+            while True:
+                look = await self._look()
+                changed = [number for number in self.states if self.is_changed(number, look)]
+                roots = {n: look.families[self.states[n].oid][self.states[n].oid] for n in changed}
+                paths = {number: Path(root.namespace, root.name) for number, root in roots.items()}
+                tables = await self._catalog.tables(list(paths.values()))
+                if (await self._look())[1:] == look[1:]:
+                    break
+            draft = Draft(self.session, look, position, await log_end(self.session))
+            is_due = self.due is not None and position >= self.due
+            added = await self._newcomers(look) if is_due else []
+        for number, state in self.states.items():
+            extract, own = (
+                self._survey.extracts[number],
+                trouble if trouble and trouble.table == number else None,
+            )
+            if self.is_gone(state, look):
+                succeeded = path_of(extract.table) in (*added, *paths.values())
+                if own or succeeded or (is_due and number in self._gone):
+                    draft.drop(number, extract, unread=own is not None)
+            elif own and own.reason:
+                draft.renew(number, extract, state, own.reason, is_ddl=own.is_ddl)
+            elif number in paths:
+                fresh = number in self._copied and position < self._copied[number].high
+                draft.change(number, extract, state, tables[paths[number]], self._files, fresh)
+        return draft.amendment(added)
