@@ -69,7 +69,8 @@ async def test_random_changes_in_a_family_of_tables(connect, pair, seed, linked)
 
 PARENT_AND_CHILD = """
     CREATE TABLE p (id int PRIMARY KEY);
-    CREATE TABLE c (id int PRIMARY KEY, pid int, CONSTRAINT up FOREIGN KEY (pid) REFERENCES p (id) ON DELETE CASCADE)
+    CREATE TABLE c (id int PRIMARY KEY, pid int,
+        CONSTRAINT up FOREIGN KEY (pid) REFERENCES p (id) ON DELETE CASCADE)
 """
 
 

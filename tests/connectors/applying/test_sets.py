@@ -30,9 +30,11 @@ async def test_keys_and_unique_values_may_move_trade_places_and_come_back(connec
         "UPDATE t SET id = 9 WHERE id = 1; UPDATE t SET n = 1 WHERE id = 9",
         "UPDATE t SET u = 'tmp' WHERE id = 2; UPDATE t SET u = 'u2' WHERE id = 3;"
         " UPDATE t SET u = 'u3' WHERE id = 2",
-        "UPDATE t SET id = 0 WHERE id = 4; UPDATE t SET id = 4 WHERE id = 5; UPDATE t SET id = 5 WHERE id = 0",
+        "UPDATE t SET id = 0 WHERE id = 4; UPDATE t SET id = 4 WHERE id = 5;"
+        " UPDATE t SET id = 5 WHERE id = 0",
         "DELETE FROM t WHERE id = 6; INSERT INTO t VALUES (6, 'u6', 7, NULL)",
-        "UPDATE t SET id = 7 WHERE id = 5; INSERT INTO t VALUES (5, 'new', 0, 'x'); DELETE FROM t WHERE id = 7",
+        "UPDATE t SET id = 7 WHERE id = 5; INSERT INTO t VALUES (5, 'new', 0, 'x');"
+        " DELETE FROM t WHERE id = 7",
         "DELETE FROM t WHERE id = 3; UPDATE t SET id = 3 WHERE id = 2; INSERT INTO t VALUES (2, 'u2', 0, '')",
         "INSERT INTO t VALUES (20, 'a', 0, 'y'); UPDATE t SET id = 21 WHERE id = 20;"
         " INSERT INTO t VALUES (22, 'b', 0, 'z'); DELETE FROM t WHERE id = 22",
@@ -115,7 +117,8 @@ async def test_bad_values_in_changes_follow_the_rule(connect, new_database, engi
         "CREATE TABLE t (id int PRIMARY KEY, v varchar(9), n int); CREATE TABLE k (v varchar(9), n int)"
     )
     target.execute("""
-        CREATE TABLE t (id int PRIMARY KEY, v varchar(3), n smallint); CREATE TABLE k (v varchar(3), n smallint)
+        CREATE TABLE t (id int PRIMARY KEY, v varchar(3), n smallint);
+        CREATE TABLE k (v varchar(3), n smallint)
     """)
     pipe = await connect(source, target, on_bad_value=rule)
     source.execute("INSERT INTO t VALUES (1, 'a', 1), (2, 'b', 2), (3, 'c', 3)")
