@@ -34,11 +34,15 @@ def _renewing(job: Job, amendment: Amendment) -> Amendment:
     renewed = {
         n for change in amendment.reshaped if (n := change.table) in waiting and layout.placements[n].created
     }
+    same_engine = job.engine(job.plan.sources[0]) == job.engine(job.plan.target)
+    renewed |= {
+        change.table
+        for change in amendment.reshaped
+        if not change.is_repeatable(after.extracts[change.table].table, same_engine=same_engine)
+    }
     renewed |= set(amendment.renewed)
     # A child's rows must not be older than its parent's: the cascades in between would be missed.
     renewed |= after.below(renewed) | (after.below(waiting) - waiting)
     renewed -= set(amendment.gone)
-    return amendment.but(
-        renewed=tuple(sorted(renewed)),
-        reshaped=tuple(change for change in amendment.reshaped if change.table not in renewed),
-    )
+    # A renewed table's reshaping still tells what has become of its selected columns, and of the target's.
+    return amendment.but(renewed=tuple(sorted(renewed)))

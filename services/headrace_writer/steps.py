@@ -24,7 +24,7 @@ async def prepare(job: Job) -> None:
             await checkpoints.save_layout(tx, job.task, layout)
         try:
             await target.open()
-            await target.create(layout)
+            await target.create(layout, job.notify)
         except Refused:
             if not saved.routes:  # No attempt has got further, so the target is as it was.
                 async with job.transaction() as tx:

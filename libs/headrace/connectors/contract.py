@@ -189,7 +189,7 @@ class Target(Protocol):
         """Check every table against the write mode and schema policy. Changes nothing."""
 
     async def amend(self, survey: Survey, layout: Layout) -> Layout:
-        """Bring the layout to the survey's revision, with more groups for `create`. Changes nothing."""
+        """Bring the layout to the survey's revision, with adjustments for `create`. Changes nothing."""
 
     async def open(self) -> None:
         """Shut out earlier attempts: none commits after this."""
@@ -203,8 +203,11 @@ class Target(Protocol):
     async def recount(self, layout: Layout, pieces: Sequence[Piece], notify: Notify) -> None:
         """Refuse if rows have gone since `pieces` were committed, and warn if some came. Reads them all."""
 
-    async def create(self, layout: Layout) -> None:
-        """Do what is left of the layout's creation. If the server refuses, leave the target as it was."""
+    async def create(self, layout: Layout, notify: Notify) -> None:
+        """Do what is left of the layout's creation, or of its adjustments.
+
+        If the server refuses the creation, leave the target as it was.
+        """
 
     async def routes(self, survey: Survey, layout: Layout) -> Routes:
         """Look at the tables as they are now, and refuse any that do not fit."""

@@ -17,6 +17,19 @@ class Statement(Model):
     caveat: str = ""  # For the report, if it runs.
 
 
+class Adjustment(Model):
+    """A step from one revision to the next. It is one transaction, where the engine can."""
+
+    sql: tuple[str, ...]
+    table: str
+    subject: str  # For messages: "new column tier".
+    # If the table at `path` has these facts and lacks those, the step is done: before a crash, or by hand.
+    path: tuple[str, str] | None = None
+    has: tuple[str, ...] = ()
+    lacks: tuple[str, ...] = ()
+    required: bool = True  # Otherwise it is noted as left out if the server refuses it.
+
+
 class Placement(Model):
     label: str  # Of its extract.
     namespace: str
@@ -25,6 +38,8 @@ class Placement(Model):
     created: bool = False  # By this lineage.
     wave: int = 0  # Where foreign keys are enforced, a table waits for those of earlier waves.
     completion: tuple[Statement, ...] = ()  # Keys, indexes and checks. CDC clears it once they are built.
+    retired: bool = False  # As its extract. The table may be gone, or belong to a later placement.
+    order: tuple[str, ...] = ()  # In CDC, all columns of the table. It shows whether two have swapped names.
 
 
 class Layout(Model):
@@ -37,6 +52,7 @@ class Layout(Model):
     links: tuple[Statement, ...] = ()  # Foreign keys: they need every table complete.
     notes: tuple[Note, ...] = ()
     revision: int = 0  # Of the survey.
+    adjustments: tuple[Adjustment, ...] = ()  # They lead from the revision before to this one.
 
 
 class Route(Model):

@@ -8,6 +8,7 @@ from pydantic import Field
 from headrace.messages.plan import Selection
 from headrace.tables import Column, Definition, Expression, ForeignKey, Model, Note, Table
 from headrace.tables.structure import Event
+from headrace.tables.widening import converts_alike
 
 Key = tuple[str, ...]  # A value of a primary key, each column as text.
 
@@ -50,6 +51,23 @@ class Reshaping(Model):
     origins: dict[str, str]  # The earlier name of every column that is not new.
     # The constant that the old rows hold in a new column, unless NULL.
     fills: dict[str, Expression] = Field(default_factory=dict)
+
+    def is_repeatable(self, after: Table, *, same_engine: bool) -> bool:
+        """Whether a target that is altered likewise is sure to end up with the source's values."""
+        old = {column.name: column for column in self.before.columns}
+        for column in after.columns:
+            origin, fill = old.get(self.origins.get(column.name, "")), self.fills.get(column.name)
+            if origin:
+                exact = converts_alike(origin.type, column.type) and bool(
+                    origin.generated or not column.generated
+                )
+            elif column.generated:
+                exact = same_engine and column.generated.self_contained
+            else:
+                exact = not column.sequence and (same_engine or not fill or fill.portable is not None)
+            if not exact:
+                return False
+        return tuple(self.origins.get(name) for name in after.key) == self.before.key
 
 
 class Cascade(NamedTuple):

@@ -7,9 +7,10 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from headrace.connectors.contract import Notify
 from headrace.connectors.database import portable
 from headrace.connectors.database.catalog import Path, path_of
+from headrace.connectors.database.reshaper import Reshaper
 from headrace.connectors.database.session import Fault, ServerRefused, Session
 from headrace.connectors.database.sites import Site
-from headrace.messages.layout import Layout, Placement, Statement
+from headrace.messages.layout import Adjustment, Layout, Placement, Statement
 from headrace.messages.plan import TargetPlan
 from headrace.tables import Check, Column, Expression, ForeignKey, Index, Note, Table, Term
 
@@ -24,10 +25,22 @@ class Architect(ABC):
     def __init__(self, session: Session, plan: TargetPlan) -> None:
         self._sql, self.plan = session, plan
         self.notes: list[Note] = []
+        self.preparations: list[Adjustment] = []  # What must be committed before an amendment's creation.
 
     @abstractmethod
-    async def design(self, sites: Sequence[Site], home: str) -> Layout:
-        """The statements that make the sites so. Changes nothing."""
+    async def design(self, sites: Sequence[Site], home: str, *, amending: bool = False) -> Layout:
+        """The statements that make the sites so. Changes nothing.
+
+        When `amending`, the target's types are in use: they may grow, and are never replaced.
+        """
+
+    @abstractmethod
+    def reshaper(self) -> Reshaper:
+        """It can define columns once `design` has seen their sites."""
+
+    @abstractmethod
+    async def sequence_moves(self, sites: Sequence[Site], home: str) -> list[Statement]:
+        """What brings the sequences that stand alone up to the source's."""
 
     @abstractmethod
     def exclusively(self) -> AbstractAsyncContextManager[None]:
@@ -65,6 +78,17 @@ class Architect(ABC):
         site.leave_out(subject, f"it is {expression.text}, and {why}")
         return None
 
+    def condition(self, site: Site, bound: Expression) -> str | None:
+        """SQL for the rows within a partition's bound. None unless it is sure to find the same rows."""
+        same_names = all(old == new for old, new in site.columns.items())
+        names_an_oid = "satisfies_hash_partition(" in bound.text
+        if not set(bound.columns) <= set(site.columns) or names_an_oid:
+            return None
+        if self.is_native(site) and bound.self_contained and same_names:
+            return bound.text
+        term = bound.portable and portable.as_filter(bound.portable, {c.name: c for c in site.table.columns})
+        return portable.render(term, lambda term, args: self.spell(site, term, args)) if term else None
+
     def formula(self, site: Site, column: Column) -> str | None:
         """Where the target might compute other values, the column becomes a plain one with the source's."""
         formula = column.generated
@@ -92,19 +116,30 @@ class Architect(ABC):
 
     def checks(self, site: Site, table: Table) -> Iterator[tuple[Check, str]]:
         for check in table.checks if self.plan.structure.checks else ():
-            if condition := self.expression(site, f"check {check.name}", check.condition):
+            if site.source.followed and not self.is_native(site) and _is_lenient(site, check):
+                site.leave_out(
+                    f"check {check.name}", "it could refuse text that the source's collation takes"
+                )
+            elif condition := self.expression(site, f"check {check.name}", check.condition):
                 yield check, condition
 
-    def links(self, sites: Sequence[Site]) -> Iterator[tuple[Site, Table, ForeignKey, Site]]:
-        """Each foreign key to create, with its site, its table or partition, and its parent's site."""
+    def links(
+        self, sites: Sequence[Site], *, every: bool = False
+    ) -> Iterator[tuple[Site, Table, ForeignKey, Site]]:
+        """Each foreign key to create, with its site, its table or partition, and its parent's site.
+
+        With `every`, also those of the tables that are there already.
+        """
         by_origin = {(id(s.source), path_of(s.table)): s for s in sites if not s.extract.query}
         for site in sites if self.plan.structure.foreign_keys else ():
-            for table in self.family(site) if site.create else ():
-                for key in table.foreign_keys:
+            for table in self.family(site):
+                for key in (
+                    key for key in table.foreign_keys if site.create or every or key in site.relinked
+                ):
                     parent = by_origin.get((id(site.source), Path(key.parent_namespace, key.parent)))
                     if parent and set(key.parent_columns) <= set(parent.columns):
                         yield site, table, key, parent
-                    else:
+                    elif not every:
                         site.leave_out(f"foreign key {key.name}", f"its parent {key.parent} is not selected")
 
     def family(self, site: Site) -> list[Table]:
@@ -140,11 +175,23 @@ class Architect(ABC):
                     self.notes.append(Note.left_out("", f"{each.kind} {each.name}", "no table uses it"))
 
 
+def _is_lenient(site: Site, check: Check) -> bool:
+    """Whether it compares text without regard to letter case, or the like."""
+    ops = {term.op for term in check.condition.portable.walk()} if check.condition.portable else set()
+    columns = [column for column in site.table.columns if column.name in check.condition.columns]
+    return "text" in ops and any(column.collation.endswith("_ci") for column in columns)
+
+
 def statement(site: Site, subject: str, sql: str, *, required: bool = False) -> Statement:
     return Statement(sql=sql, table=site.extract.label, subject=subject, required=required)
 
 
 def placement(site: Site, completion: Sequence[Statement] = (), wave: int = 0) -> Placement:
+    order = (
+        [c.name for c in site.existing.columns]
+        if site.existing and not site.create
+        else site.columns.values()
+    )
     return Placement(
         label=site.extract.label,
         namespace=site.path.namespace,
@@ -153,6 +200,7 @@ def placement(site: Site, completion: Sequence[Statement] = (), wave: int = 0) -
         created=site.create,
         wave=wave,
         completion=tuple(completion),
+        order=tuple(order) if site.source.followed else (),
     )
 
 

@@ -39,12 +39,12 @@ class Debts:
         for item, body in await self._session.fetch(query):
             owed[item.split()[0]].append(Debt.model_validate_json(body))
         placements, links = list(layout.placements), list(layout.links)
-        for site in sites:
+        for at, site in enumerate(sites):
             if not site.create and (debts := owed[_key(site.path)]):
-                label, placement = site.extract.label, placements[site.number]
+                label, placement = site.extract.label, placements[at]
                 own = [debt.statement.but(table=label) for debt in debts if not debt.is_link]
                 links += [debt.statement.but(table=label) for debt in debts if debt.is_link]
-                placements[site.number] = placement.but(completion=(*placement.completion, *own))
+                placements[at] = placement.but(completion=(*placement.completion, *own))
                 message = f"An unfinished load left {site.path.name} without some keys; this one builds them."
                 site.notes.append(Note(kind="hint", table=label, subject="keys", message=message))
         return layout.but(placements=tuple(placements), links=tuple(links))
@@ -57,6 +57,7 @@ class Debts:
         rows = [
             (_OWED, f"{_key(Path(each.namespace, each.name))} {number:05}", debt.model_dump_json())
             for each in layout.placements
+            if not each.retired
             for number, debt in enumerate(
                 [*(Debt(is_link=False, statement=own) for own in each.completion), *links[each.label]]
             )

@@ -1,47 +1,34 @@
 """Holds every site against the schema policy and the write mode, before anything is changed."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
+from headrace.connectors.database import following
 from headrace.connectors.database.catalog import Catalog, Path
 from headrace.connectors.database.fitting import misfit
+from headrace.connectors.database.problems import Problems
 from headrace.connectors.database.session import Session, explained
 from headrace.connectors.database.sites import Site
-from headrace.errors import Refused
 from headrace.messages.plan import TargetPlan
 from headrace.tables import Kind, Note, Table
 
-_MOST_PROBLEMS_SHOWN = 10
-
-
-class Problems:
-    """Collects refusals, so that the user hears of all at once."""
-
-    def __init__(self) -> None:
-        self._found: list[tuple[str, str]] = []
-
-    def add(self, problem: str, remedy: str) -> None:
-        self._found.append((problem, remedy))
-
-    def __bool__(self) -> bool:
-        return bool(self._found)
-
-    def refuse(self) -> None:
-        if self._found:
-            problems, remedies = zip(*self._found[:_MOST_PROBLEMS_SHOWN], strict=True)
-            hidden = len(self._found) - len(problems)
-            more = f" There are {hidden} more problems." if hidden else ""
-            raise Refused(" ".join(problems) + more, remedy=" ".join(dict.fromkeys(remedies)))
-
 
 async def decide(
-    sites: Sequence[Site], plan: TargetPlan, session: Session, catalog: Catalog, *, structure_only: bool
+    sites: Sequence[Site],
+    plan: TargetPlan,
+    session: Session,
+    catalog: Catalog,
+    *,
+    structure_only: bool,
+    vacated: Collection[Path] = (),
 ) -> None:
-    """Set what happens at each site, or refuse."""
+    """Set what happens at each site, or refuse. The tables at `vacated` are to be renamed first."""
     policy = plan.schema_policy if plan.structure.tables else "validate_existing"
-    existing = await catalog.tables([site.path for site in sites])
+    existing = await catalog.tables([site.path for site in sites if site.path not in vacated])
     sources = {site.table.identity for site in sites}
     problems = Problems()
+    if any(site.source.followed for site in sites):
+        await following.require_staging(session)
     for site in sites:
         site.existing = found = existing.get(site.path)
         name = site.path.name
@@ -58,13 +45,17 @@ async def decide(
             problems.add(f"In the target, {name} is a view.", "Drop or rename it.")
         elif found is None or policy == "drop_and_recreate":
             site.create = True
-            if plan.write_mode == "upsert" and not site.table.key:
+            if site.source.followed:
+                await following.require_changeable(site, None, session)
+            elif plan.write_mode == "upsert" and not site.table.key:
                 problems.add(
                     f"{site.extract.label} has no primary key to upsert by.", "Use another writeMode."
                 )
         else:
             _match_columns(site, found, plan, problems)
-            if not structure_only:
+            if site.source.followed:
+                await following.take_existing(site, found, session, problems)
+            elif not structure_only:
                 await _apply_write_mode(site, found, plan, session, problems)
 
     cleared = {site.path for site in sites if site.existing and (site.create or site.empty)}
@@ -105,8 +96,10 @@ def _match_columns(site: Site, found: Table, plan: TargetPlan, problems: Problem
     site.columns = {
         old: column.name if (column := found.find_column(new)) else new for old, new in site.columns.items()
     }
-    check_fit(site.table, list(site.columns.values()), found, plan, problems)
+    check_fit(site, found, plan, problems)
     _note_caveats(site, found)
+    if site.source.followed:
+        return
     unique = [site.table.key, *(i.columns for i in site.table.indexes if i.unique and not i.partial)]
     if plan.write_mode == "upsert" and not any(
         key and {site.columns[name] for name in key} <= set(found.key) for key in unique
@@ -140,10 +133,8 @@ async def _apply_write_mode(
         )
 
 
-def check_fit(
-    source: Table, names: Sequence[str], target: Table, plan: TargetPlan, problems: Problems
-) -> None:
-    """`names` are the target's for the source's columns."""
+def check_fit(site: Site, target: Table, plan: TargetPlan, problems: Problems) -> None:
+    source, names = site.table, list(site.columns.values())
     where = f"the target table {target.name}"
     remedy = "Alter the table to fit, select other columns, or use the schemaPolicy drop_and_recreate."
     columns = {column.name: column for column in target.columns}
@@ -163,7 +154,9 @@ def check_fit(
         filled = column.nullable or column.default or column.generated or column.sequence
         if column.name not in names and not filled:
             problems.add(f"Column {column.name} of {where} needs a value, and the source has none.", remedy)
-    if plan.write_mode == "upsert" and not (target.key and set(target.key) <= set(names)):
+    if plan.write_mode == "upsert" and site.source.followed:
+        following.check_identity(site, target, problems)
+    elif plan.write_mode == "upsert" and not (target.key and set(target.key) <= set(names)):
         problems.add(f"The selected columns hold no primary key of {where} to upsert by.", remedy)
 
 

@@ -22,6 +22,7 @@ _CALLS = dict.fromkeys(_NOW, "now") | {
     "CURRENT_DATE": "today", "CURDATE": "today", "UUID": "uuid", "GEN_RANDOM_UUID": "uuid",
     "UUID_GENERATE_V4": "uuid",
 }  # fmt: skip
+_COMPARISONS = ("=", "<>", "<", "<=", ">", ">=", "IN", "BETWEEN")
 _TEXT_TYPES = exp.DataType.TEXT_TYPES | {exp.DataType.Type.BPCHAR}
 
 
@@ -172,6 +173,26 @@ def computes_alike(term: Term, result: Type, columns: Mapping[str, Column]) -> b
     if ops <= {"+", "-", "*", "number", "ABS"} and all(map(exact, types)):
         return not any("e" in node.value.lower() for node in term.walk() if node.op == "number")
     return ops <= {"concat", "text"} and all(of.kind is Kind.TEXT and not of.fixed for of in types)
+
+
+def as_filter(term: Term, columns: Mapping[str, Column]) -> Term | None:
+    """A condition that compares columns with constants, if every engine finds the same rows by it."""
+    if term.op in ("AND", "OR", "NOT"):
+        parts = [part for arg in term.args if (part := as_filter(arg, columns))]
+        return term.but(args=tuple(parts)) if len(parts) == len(term.args) else None
+    if not term.args or term.args[0].op != "column" or term.args[0].value not in columns:
+        return None
+    if term.op == "IS NULL":
+        return term
+    column = columns[term.args[0].value]
+    ordered = column.type.kind in (Kind.INTEGER, Kind.DECIMAL, Kind.DATE, Kind.TIMESTAMP, Kind.INSTANT)
+    exact = column.type.kind in (Kind.TEXT, Kind.ENUM, Kind.UUID, Kind.BOOLEAN)
+    exact &= not column.collation and column.base_type != "citext"
+    if not (term.op in ("=", "<>", "IN") and exact) and not (term.op in _COMPARISONS and ordered):
+        return None
+    constants = [default_of(arg, column.type) for arg in term.args[1:] if arg.op not in _CALLS.values()]
+    known = [constant for constant in constants if constant]
+    return term.but(args=(term.args[0], *known)) if len(known) == len(term.args) - 1 else None
 
 
 def render(term: Term, spell: Callable[[Term, list[str]], str | None]) -> str:

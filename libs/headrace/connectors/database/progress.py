@@ -78,6 +78,16 @@ class Progress:
     async def record_group(self, number: int) -> None:
         await self._add(f"created {number}")
 
+    async def adjusted(self, revision: int) -> int:
+        query = f"SELECT count(*) {self._ours} AND item LIKE 'adjusted {revision} %'"
+        return int(await self._session.scalar(query))
+
+    async def record_adjustment(self, revision: int, number: int) -> None:
+        await self._session.execute(
+            f"DELETE {self._ours} AND item LIKE 'adjusted %' AND item NOT LIKE 'adjusted {revision} %'"
+        )
+        await self._add(f"adjusted {revision} {number}")
+
     async def clear(self) -> bool:
         """Remove the lineage's rows, and tell whether the table is then empty."""
         await self._session.execute(f"DELETE {self._ours}")

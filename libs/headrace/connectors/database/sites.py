@@ -3,12 +3,14 @@
 import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import count
 
 from headrace.connectors.database.catalog import PROGRESS_TABLE, Path
 from headrace.connectors.database.session import Session
 from headrace.errors import Refused
+from headrace.messages.layout import Layout
 from headrace.messages.survey import Extract, SourceSurvey, Survey
-from headrace.tables import Note, Table
+from headrace.tables import ForeignKey, Note, Table
 
 
 @dataclass(eq=False)
@@ -24,6 +26,8 @@ class Site:
     create: bool = False
     loads_existing: bool = False  # Rows go into a table that is already there.
     empty: bool = False
+    reshaped: bool = False  # The table is there, and gets other columns.
+    relinked: tuple[ForeignKey, ...] = ()  # Keys to create although the table is there.
     notes: list[Note] = field(default_factory=list)
 
     @property
@@ -87,15 +91,19 @@ def path_for(source: SourceSurvey, table: Path, session: Session, home: str) -> 
 
 
 def sites_of(survey: Survey, session: Session, home: str) -> list[Site]:
+    """Those of the extracts that have not retired."""
     session.require_fitting_name(home)
     sites: list[Site] = []
     owners = {Path(home, PROGRESS_TABLE): "Headrace's own progress"}
+    numbers = count()
     for source in survey.sources:
-        for extract in source.extracts:
+        for extract, number in zip(source.extracts, numbers, strict=False):
+            if extract.retired:
+                continue
             table = extract.table
             origin = Path(source.default_namespace if extract.query else table.namespace, table.name)
             columns = {column.name: shortened(column.name, session.name_fits) for column in table.columns}
-            site = Site(len(sites), source, extract, path_for(source, origin, session, home), columns)
+            site = Site(number, source, extract, path_for(source, origin, session, home), columns)
             if site.path in owners:
                 raise Refused(
                     f"Both {owners[site.path]} and {extract.label} would go to the table {site.path.name}.",
@@ -110,4 +118,16 @@ def sites_of(survey: Survey, session: Session, home: str) -> list[Site]:
                         f"column {old}", f"has a name that does not fit the target, and becomes {new}"
                     )
             sites.append(site)
+    return sites
+
+
+def sites_in(survey: Survey, layout: Layout) -> dict[int, Site]:
+    """Where the layout has put the extracts that have not retired, by their numbers."""
+    sites = {}
+    each = zip(survey.source_numbers(), survey.extracts(), layout.placements, strict=True)
+    for number, (source, extract, placement) in enumerate(each):
+        if not extract.retired:
+            columns = dict(zip((c.name for c in extract.table.columns), placement.columns, strict=True))
+            path = Path(placement.namespace, placement.name)
+            sites[number] = Site(number, survey.sources[source], extract, path, columns)
     return sites

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from headrace.connectors.database.catalog import PROGRESS_TABLE, Catalog, Path, RelationKind, path_of
 from headrace.connectors.database.chunks import bounds_of
-from headrace.connectors.database.policy import Problems
+from headrace.connectors.database.problems import Problems
 from headrace.connectors.database.queries import condition, select
 from headrace.connectors.database.session import Session, explained
 from headrace.errors import Refused

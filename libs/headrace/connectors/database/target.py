@@ -7,16 +7,19 @@ from contextlib import AbstractContextManager, asynccontextmanager, suppress
 from typing import Generic, TypeVar
 
 from headrace.connectors.contract import ChangeSink, Notify, Sink, Tag
-from headrace.connectors.database import policy
+from headrace.connectors.database import following, policy
+from headrace.connectors.database.adjustments import Adjuster
+from headrace.connectors.database.amending import Amender
 from headrace.connectors.database.applying.sink import DatabaseChangeSink
 from headrace.connectors.database.architect import Architect
 from headrace.connectors.database.catalog import PROGRESS_TABLE, Catalog, Path
 from headrace.connectors.database.debts import Debts
 from headrace.connectors.database.loader import Loader
+from headrace.connectors.database.problems import Problems
 from headrace.connectors.database.progress import Progress
 from headrace.connectors.database.session import Fault, ServerRefused, Session, explained
 from headrace.connectors.database.sink import DatabaseSink, destinations
-from headrace.connectors.database.sites import sites_of
+from headrace.connectors.database.sites import Site, sites_in, sites_of
 from headrace.errors import Refused
 from headrace.messages.layout import Layout, Route, Routes, Statement
 from headrace.messages.log import Applied
@@ -61,6 +64,10 @@ class DatabaseTarget(Generic[S]):
         notes = (*self._architect.notes, *(note for site in sites for note in site.notes))
         return layout.but(database=self._session.identity, namespace=self._home, notes=notes)
 
+    async def amend(self, survey: Survey, layout: Layout) -> Layout:
+        amended = await Amender(self._session, self._catalog, self._architect, survey, layout).amend()
+        return amended.but(revision=survey.revision)
+
     def _keeping_progress(self) -> AbstractContextManager[None]:
         return explained(
             f"The table {PROGRESS_TABLE}, which makes a load safe to resume, cannot be kept in {self._home}",
@@ -94,7 +101,7 @@ class DatabaseTarget(Generic[S]):
         for piece in pieces:
             committed[piece.mark.table] += piece.rows
         began_empty = self._plan.write_mode in ("truncate_and_load", "fail_if_not_empty")
-        for number, table in enumerate(await self._tables(layout)):
+        for number, table in (await self._tables(layout)).items():
             placement, left = layout.placements[number], committed[number]
             if not (began_empty or placement.created):
                 continue
@@ -110,7 +117,12 @@ class DatabaseTarget(Generic[S]):
     async def _has_progress_table(self) -> bool:
         return Path(self._home, PROGRESS_TABLE) in await self._catalog.relations()
 
-    async def create(self, layout: Layout) -> None:
+    async def create(self, layout: Layout, notify: Notify) -> None:
+        if layout.revision:
+            if await Adjuster(self._session, self._catalog, self._progress, self._home).run(layout, notify):
+                async with self._session.transaction():
+                    await self._debts.record(layout)
+            return
         done = await self._progress.groups_created()
         try:
             for number in range(done, len(layout.creation)):
@@ -136,36 +148,42 @@ class DatabaseTarget(Generic[S]):
                 await self._debts.record(layout)
             await self._progress.record_group(number)
 
-    async def _tables(self, layout: Layout) -> list[Table]:
+    async def _tables(self, layout: Layout) -> dict[int, Table]:
         await self._catalog.enter(self._home)
-        paths = [Path(each.namespace, each.name) for each in layout.placements]
-        tables = await self._catalog.tables(paths)
-        if missing := [path.name for path in paths if path not in tables]:
+        paths = {n: Path(p.namespace, p.name) for n, p in enumerate(layout.placements) if not p.retired}
+        tables = await self._catalog.tables(list(paths.values()))
+        if missing := [path.name for path in paths.values() if path not in tables]:
             raise Refused(
                 f"The target table {missing[0]} has gone since this load began.",
                 remedy="Reset the configuration to load afresh.",
             )
-        return [tables[path] for path in paths]
+        return {number: tables[path] for number, path in paths.items()}
 
     async def routes(self, survey: Survey, layout: Layout) -> Routes:
-        problems, routes = policy.Problems(), []
-        each = list(zip(survey.extracts(), layout.placements, await self._tables(layout), strict=True))
-        for extract, placement, table in each:
+        problems, sites, tables = Problems(), sites_in(survey, layout), await self._tables(layout)
+        for number, table in tables.items():
             # Our own tables may get their key only after the rows.
-            plan = self._plan.but(write_mode="append") if placement.created else self._plan
-            policy.check_fit(extract.table, placement.columns, table, plan, problems)
+            plan = self._plan.but(write_mode="append") if layout.placements[number].created else self._plan
+            policy.check_fit(sites[number], table, plan, problems)
         problems.refuse()
-        for extract, placement, table in each:
-            targets = dict(enumerate(map(table.column, placement.columns)))
-            targets = {index: column for index, column in targets.items() if not column.generated}
-            pairs = [(extract.table.columns[index], column) for index, column in targets.items()]
-            verbatim = placement.created and self._architect.sends_verbatim(extract.table, pairs)
-            routes.append(
-                Route(
-                    columns=tuple(targets), targets=tuple(targets.values()), key=table.key, verbatim=verbatim
-                )
-            )
+        routes = (
+            self._route(sites[n], tables[n], created=each.created)
+            if n in sites
+            else Route(columns=(), targets=())
+            for n, each in enumerate(layout.placements)
+        )
         return Routes(tables=tuple(routes))
+
+    def _route(self, site: Site, table: Table, *, created: bool) -> Route:
+        targets = dict(enumerate(map(table.column, site.columns.values())))
+        targets = {index: column for index, column in targets.items() if not column.generated}
+        pairs = [(site.table.columns[index], column) for index, column in targets.items()]
+        return Route(
+            columns=tuple(targets),
+            targets=tuple(targets.values()),
+            key=following.upsert_key(site, table) if site.source.followed else table.key,
+            verbatim=created and self._architect.sends_verbatim(site.table, pairs),
+        )
 
     @asynccontextmanager
     async def sink(
@@ -185,17 +203,24 @@ class DatabaseTarget(Generic[S]):
         async with await self._connect() as session:
             loader = self._new_loader(session, self._connect, notify)
             progress = Progress(session, self._home, self._tag)
+            sites = sites_in(survey, layout)
             sink = DatabaseChangeSink(
-                session, loader, progress, self._plan, lambda table, bound: None, notify
+                session,
+                loader,
+                progress,
+                self._plan,
+                lambda table, bound: self._architect.condition(sites[table], bound),
+                notify,
             )
-            await sink.open(survey.sources[0], layout, dict(enumerate(await self._tables(layout))))
+            await sink.open(survey.sources[0], layout, await self._tables(layout))
             yield sink
 
     async def build(self, survey: Survey, layout: Layout, workers: int, notify: Notify) -> None:
         await self._progress.hold()
         # The largest first, so that the others fit around it.
         extracts = survey.extracts()
-        waiting = sorted(range(len(extracts)), key=lambda number: extracts[number].table.estimated_bytes)
+        unbuilt = (number for number, placement in enumerate(layout.placements) if placement.completion)
+        waiting = sorted(unbuilt, key=lambda number: extracts[number].table.estimated_bytes)
 
         async def build(session: Session) -> None:
             while waiting:
@@ -214,11 +239,18 @@ class DatabaseTarget(Generic[S]):
             await _apply(self._session, statement, notify)
 
     async def settle(self, survey: Survey, layout: Layout, notify: Notify) -> None:
-        for extract, placement, now in zip(
-            survey.extracts(), layout.placements, await self._tables(layout), strict=True
-        ):
+        extracts, followed = survey.extracts(), survey.sources[0].followed
+        linked = {link.table for link in layout.links}
+        for number, now in (await self._tables(layout)).items():
+            extract, placement = extracts[number], layout.placements[number]
+            if followed and extract.label not in linked and (placement.created or layout.revision):
+                now = now.but(foreign_keys=())  # Checking them again would hold up the log for nothing.
             with explained(f"Completing {extract.label} failed", remedy="Correct that, and start again."):
                 await self._architect.settle(extract.label, extract.table, placement, now, notify)
+        if followed:  # The layout's own statements have the values of when it was made.
+            sites = list(sites_in(survey, layout).values())
+            for statement in await self._architect.sequence_moves(sites, self._home):
+                await _apply(self._session, statement, notify)
         await self._debts.cancel(layout)
 
     async def forget(self) -> None:

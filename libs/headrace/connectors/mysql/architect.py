@@ -11,6 +11,7 @@ from headrace.connectors.database.browser import count_orphans
 from headrace.connectors.database.sites import Names, Site
 from headrace.connectors.mysql import counters, grants, losses
 from headrace.connectors.mysql.columns import Columns, collations_of, fitted_comment, is_kin
+from headrace.connectors.mysql.reshaping import MySQLReshaper
 from headrace.connectors.mysql.session import MySQLSession
 from headrace.connectors.mysql.sizing import Sizing
 from headrace.errors import HeadraceError, Interrupted, Refused
@@ -26,30 +27,35 @@ class MySQLArchitect(Architect):
         super().__init__(session, plan)
         self._session = session
 
-    async def design(self, sites: Sequence[Site], home: str) -> Layout:
+    async def design(self, sites: Sequence[Site], home: str, *, amending: bool = False) -> Layout:
         sql, new = self._session, [site for site in sites if site.create]
         links = [(site, key, parent) for site, _, key, parent in self.links(sites)]
         page_bytes = await sql.scalar("SELECT @@innodb_page_size")
-        self._sizing = Sizing(sql, (site for site in new if not is_kin(site)), links, page_bytes)
+        # A new column must suit the keys of the tables that are there.
+        sized = [site for site in (sites if amending else new) if not is_kin(site)]
+        every = [(site, key, parent) for site, _, key, parent in self.links(sites, every=True)]
+        self._sizing = Sizing(sql, sized, every if amending else links, page_bytes)
         sequences = counters.SequenceCopies(sql)
         await sequences.plan([site for site in sites if self.is_native(site)], home)
         self.notes += sequences.notes
-        self._columns = Columns(self, sql, self._sizing, await collations_of(sql), sequences)
+        self.columns = Columns(self, sql, self._sizing, await collations_of(sql), sequences)
         # The names of foreign keys and checks are unique within a database.
-        replaced = {site.path.name for site in new}
+        replaced = {site.existing.name for site in new if site.existing}
         taken = await sql.fetch(
             "SELECT CONSTRAINT_NAME, TABLE_NAME FROM information_schema.TABLE_CONSTRAINTS"
             " WHERE CONSTRAINT_SCHEMA = DATABASE() AND CONSTRAINT_TYPE IN ('FOREIGN KEY', 'CHECK')"
         )
         self._constraints = Names(sql, (name for name, table in taken if table not in replaced))
         self.note_definitions([site for site in new if not self.is_native(site)])
-        self._index_names = {site: Names(sql, ["PRIMARY"]) for site in new}
+        self._index_names = {site: Names(sql, ["PRIMARY"]) for site in sites}
         self._completions: dict[Site, list[Statement]] = {site: [] for site in sites}
         bodies = {site: self._table(site) for site in new}
 
         # Each statement commits by itself. So whatever could be refused comes before anything is destroyed.
         scratch = sql.path(
-            home, "_headrace_" + hashlib.sha256(str(sorted(replaced)).encode()).hexdigest()[:12]
+            home,
+            "_headrace_"
+            + hashlib.sha256(str(sorted(site.path.name for site in new)).encode()).hexdigest()[:12],
         )
         fresh = [
             f"CREATE TABLE IF NOT EXISTS {sql.path(*s.path)} {bodies[s][0]}" for s in new if not s.existing
@@ -80,6 +86,14 @@ class MySQLArchitect(Architect):
             links=(*foreign_keys, *sequences.completion),
         )
 
+    def reshaper(self) -> MySQLReshaper:
+        return MySQLReshaper(self._session, self)
+
+    async def sequence_moves(self, sites: Sequence[Site], home: str) -> list[Statement]:
+        sequences = counters.SequenceCopies(self._session)
+        await sequences.plan([site for site in sites if self.is_native(site)], home)
+        return sequences.completion
+
     def _foreign_key(self, site: Site, key: ForeignKey, parent: Site) -> Statement:
         sql, kin = self._session, is_kin(site)
         name = self._constraints.claim(key.name, site.path.name)
@@ -104,7 +118,7 @@ class MySQLArchitect(Architect):
             )
         counter = counters.auto_increment(site, kin=kin, native=self.is_native(site))
         items = [
-            self._columns.definition(site, column, self._completions[site], counts=column is counter)
+            self.columns.definition(site, column, self._completions[site], counts=column is counter)
             for column in table.columns
         ]
         alter = f"ALTER TABLE {sql.path(*site.path)}"
@@ -136,14 +150,14 @@ class MySQLArchitect(Architect):
                     statement(site, f"check {check.name}", f"{alter} ADD {item}{unenforced}")
                 )
 
-        options = ["ENGINE=InnoDB", f"COLLATE={self._columns.collation(table.collation if kin else '')}"]
+        options = ["ENGINE=InnoDB", f"COLLATE={self.columns.collation(table.collation if kin else '')}"]
         if table.comment:
             options.append(f"COMMENT={sql.literal(fitted_comment(site, 'comment', table.comment, 2048))}")
         if self.is_native(site) and table.transactional:
             options.append(table.native_options)
         elif kin and not table.transactional and not table.is_view:
             site.change("storage engine", "becomes InnoDB, without which a load cannot resume safely")
-        if table.partition_by and kin:
+        if table.partition_by and self.keeps_partitions(site):
             options.append(re.sub(r" ENGINE = \w+", "", table.partition_by.text))
         return (
             f"({', '.join(items + checks)}) {' '.join(options)}",
@@ -160,7 +174,7 @@ class MySQLArchitect(Architect):
         if is_kin(site):
             names.claim(index.name)
             return index.native
-        if any(self._columns.type_of(site, site.table.column(name)) == "json" for name in index.columns):
+        if any(self.columns.type_of(site, site.table.column(name)) == "json" for name in index.columns):
             site.leave_out(f"index {index.name}", "MySQL cannot index a JSON column")
             return None
         losses.note_index(site, index)
@@ -179,7 +193,8 @@ class MySQLArchitect(Architect):
         return f"{'UNIQUE ' * index.unique}KEY {sql.quote(names.claim(index.name))} ({parts}){comment}"
 
     def keeps_partitions(self, site: Site) -> bool:
-        return is_kin(site)
+        # The rows of a partition that the source adds later would have no place.
+        return is_kin(site) and not site.source.followed
 
     def spell(self, site: Site, term: Term, args: list[str]) -> str | None:
         match term.op:

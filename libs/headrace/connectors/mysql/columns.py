@@ -8,6 +8,7 @@ from headrace.connectors.database.session import ServerRefused
 from headrace.connectors.database.sites import Site
 from headrace.connectors.mysql import losses
 from headrace.connectors.mysql.counters import SequenceCopies
+from headrace.connectors.mysql.restating import is_long
 from headrace.connectors.mysql.session import DIALECTS, MySQLSession
 from headrace.connectors.mysql.sizing import Sizing
 from headrace.connectors.mysql.types import ONLY_IN_ONE_DIALECT, base_name, spelling
@@ -19,6 +20,10 @@ _TEXTUAL = ("char", "varchar", "tinytext", "text", "mediumtext", "longtext", "en
 
 def is_kin(site: Site) -> bool:
     return site.table.dialect in DIALECTS
+
+
+def is_textual(native_type: str) -> bool:
+    return base_name(native_type) in _TEXTUAL
 
 
 def fitted_comment(site: Site, subject: str, text: str, most: int) -> str:
@@ -54,6 +59,14 @@ class Columns:
     def collation(self, wanted: str) -> str:
         return wanted if wanted in self._collations else self._exact_collation
 
+    def collation_of(self, site: Site, column: Column) -> str:
+        # PostgreSQL's char(n) ignores trailing spaces, as utf8mb4_bin does.
+        wanted = column.collation if is_kin(site) else "utf8mb4_bin" if column.type.fixed else ""
+        if is_kin(site) and wanted and wanted not in self._collations:
+            how = f"gets the collation {self._exact_collation}, as the target has no {wanted}"
+            site.change(f"column {column.name}", how)
+        return self.collation(wanted)
+
     def type_of(self, site: Site, column: Column) -> str:
         if not is_kin(site):
             return self._sizing.types[site, column.name]
@@ -68,14 +81,8 @@ class Columns:
         name, subject = sql.quote(site.columns[column.name]), f"column {column.name}"
         words = [name, native_type]
         losses.note_column(site, column, native_type)
-        if base_name(native_type) in _TEXTUAL:
-            # PostgreSQL's char(n) ignores trailing spaces, as utf8mb4_bin does.
-            wanted = column.collation if kin else "utf8mb4_bin" if column.type.fixed else ""
-            words.append(f"COLLATE {self.collation(wanted)}")
-            if kin and wanted and wanted not in self._collations:
-                site.change(
-                    subject, f"gets the collation {self._exact_collation}, as the target has no {wanted}"
-                )
+        if is_textual(native_type):
+            words.append(f"COLLATE {self.collation_of(site, column)}")
         if formula := self._architect.formula(site, column):
             words.append(f"GENERATED ALWAYS AS ({formula}) {'STORED' if column.stored else 'VIRTUAL'}")
         nullability = len(words)
@@ -83,7 +90,7 @@ class Columns:
             words.append("NULL" if column.nullable else "NOT NULL")
         if counts:
             words.append("AUTO_INCREMENT")
-        elif not formula and (default := self._default(site, column, native_type)):
+        elif not formula and (default := self.default(site, column, native_type)):
             words.append(f"DEFAULT {default}")
         if update := self._architect.expression(site, f"ON UPDATE of {subject}", column.on_update):
             words.append(f"ON UPDATE {update}")
@@ -103,16 +110,14 @@ class Columns:
             words[nullability] = "NULL"
         return " ".join(words)
 
-    def _default(self, site: Site, column: Column, native_type: str) -> str | None:
+    def default(self, site: Site, column: Column, native_type: str) -> str | None:
         subject = f"default of column {column.name}"
         if self._architect.is_native(site):
             return self._architect.expression(site, subject, self._sequences.default(site, column))
         if column.sequence:  # Reported as its sequence.
             return None
         default = self._architect.expression(site, subject, column.default)
-        # For these MySQL takes only an expression.
-        needs_brackets = base_name(native_type).endswith(("text", "blob", "json"))
-        return f"({default})" if default and needs_brackets else default
+        return f"({default})" if default and is_long(native_type) else default
 
     def _may_be_nulled(self, site: Site, column: Column) -> bool:
         """Whether NOT NULL must wait for the rows. Adding it rebuilds the table, so this is rare."""

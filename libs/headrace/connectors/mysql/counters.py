@@ -32,7 +32,7 @@ class SequenceCopies:
         listed = await self._session.fetch("SHOW FULL TABLES")
         kinds = {Path(home, name): kind for name, kind in listed} | {site.path: "TABLE" for site in sites}
         for source in sources.values():
-            creates = any(site.create for site in sites if site.source is source)
+            creates = any(site.create or site.reshaped for site in sites if site.source is source)
             for each in source.definitions:
                 path = path_for(source, Path(each.namespace, each.name), self._session, home)
                 if creates or kinds.get(path) == "SEQUENCE":

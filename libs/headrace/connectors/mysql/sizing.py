@@ -32,17 +32,17 @@ def _bytes_in_page(native: str, *, in_key: bool) -> int:
     return _STAYING_BYTES if size is None or (size >= _MOVABLE_BYTES and not in_key) else size + 1
 
 
-def _shares(natives: Sequence[str]) -> list[int | None]:
+def shares(natives: Sequence[str]) -> list[int | None]:
     """For each part of a key, the characters or bytes that it may have. None where it fits whole."""
     sizes = [_bytes(native) for native in natives]
-    shares: list[int | None] = [None] * len(sizes)
+    found: list[int | None] = [None] * len(sizes)
     room = _KEY_BYTES
     for done, place in enumerate(sorted(range(len(sizes)), key=lambda place: sizes[place] or _KEY_BYTES + 1)):
         share, size = room // (len(sizes) - done), sizes[place]
         if size is None or size > share:
-            shares[place] = share // (1 if "b" in natives[place] else 4)
+            found[place] = share // (1 if "b" in natives[place] else 4)
         room -= min(share, size or share)
-    return shares
+    return found
 
 
 class Sizing:
@@ -64,7 +64,7 @@ class Sizing:
         """Primary and foreign keys need whole values, so their columns get a length that fits."""
         places = [(site, name) for name in names if (site, name) in self.types]
         self._keyed.update(places)
-        for place, share in zip(places, _shares([self.types[place] for place in places]), strict=True):
+        for place, share in zip(places, shares([self.types[place] for place in places]), strict=True):
             if share is not None:
                 self.types[place] = f"{'varbinary' if 'b' in self.types[place] else 'varchar'}({share})"
                 site.change(f"column {place[1]}", f"is part of a key, and so becomes {self.types[place]}")
@@ -107,4 +107,4 @@ class Sizing:
             site.change(f"column {name}", "becomes longtext, as the row would be too wide for MySQL")
 
     def prefixes(self, site: Site, index: Index) -> list[int | None]:
-        return _shares([self.types[site, name] for name in index.columns])
+        return shares([self.types[site, name] for name in index.columns])

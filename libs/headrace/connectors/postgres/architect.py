@@ -14,12 +14,13 @@ from headrace.connectors.database.architect import (
 from headrace.connectors.database.catalog import Path, path_of
 from headrace.connectors.database.sites import Names, Site, path_for, shortened
 from headrace.connectors.postgres.needs import Needs
+from headrace.connectors.postgres.reshaping import PostgresReshaper
 from headrace.connectors.postgres.sequences import advance
 from headrace.connectors.postgres.session import DIALECT, PostgresSession
 from headrace.connectors.postgres.types import spelling
 from headrace.connectors.postgres.waves import Waves, add_foreign_key
 from headrace.errors import HeadraceError
-from headrace.messages.layout import Layout, Placement, Statement
+from headrace.messages.layout import Adjustment, Layout, Placement, Statement
 from headrace.messages.plan import TargetPlan
 from headrace.tables import Column, Index, IndexPart, Kind, Note, Table, Term
 
@@ -36,16 +37,23 @@ class PostgresArchitect(Architect):
         self._collations: set[str] = set()
         self._constraints: dict[Path, Names] = {}
 
-    async def design(self, sites: Sequence[Site], home: str) -> Layout:
+    async def design(self, sites: Sequence[Site], home: str, *, amending: bool = False) -> Layout:
         sql, self._home = self._session, home
         new = _row_types_first([site for site in sites if site.create])
-        self._needs = needs = Needs(sql, home, replace=self.plan.schema_policy == "drop_and_recreate")
-        await needs.plan(new, [self._path(site, table) for site in new for table in self.family(site)])
+        self.needs = needs = Needs(
+            sql, home, replace=self.plan.schema_policy == "drop_and_recreate", grow=amending
+        )
+        shaped = [*new, *(site for site in sites if site.reshaped)]
+        await needs.plan(shaped, [self._path(site, table) for site in shaped for table in self.family(site)])
+        if needs.labels:
+            self.preparations.append(
+                Adjustment(sql=tuple(needs.labels), table="its enum types", subject="new labels")
+            )
         await needs.plan_sequences(sites)
         self.notes += needs.notes
         self.note_definitions([site for site in new if not self.is_native(site)])
         for collation in {
-            column.collation for site in new for column in site.table.columns if self.is_native(site)
+            column.collation for site in shaped for column in site.table.columns if self.is_native(site)
         }:
             if collation and (await sql.fetch("SELECT to_regcollation($1)::oid", collation))[0][0]:
                 self._collations.add(collation)
@@ -73,6 +81,14 @@ class PostgresArchitect(Architect):
             links=tuple(links),
         )
 
+    def reshaper(self) -> PostgresReshaper:
+        return PostgresReshaper(self._session, self)
+
+    async def sequence_moves(self, sites: Sequence[Site], home: str) -> list[Statement]:
+        needs = Needs(self._session, home)
+        await needs.plan_sequences(sites)
+        return needs.completion
+
     def _path(self, site: Site, table: Table) -> Path:
         return (
             site.path
@@ -88,46 +104,49 @@ class PostgresArchitect(Architect):
         self.note_the_rest(site)
         before: list[str] = []
         after: list[str] = []
-        columns = ", ".join(self._column(site, column, before, after) for column in table.columns)
-        yield from (self._needs.search_path(site.source), *before)
+        columns = ", ".join(self.column(site, column, before, after) for column in table.columns)
+        yield from (self.needs.search_path(site.source), *before)
         yield f"CREATE TABLE {name} ({columns}) {self._options(site, table)}"
-        yield from (*after, *self._needs.ownership(site))
+        yield from (*after, *self.needs.ownership(site))
         for parent in self.family(site) if self.is_native(site) else ():
-            for part in parent.partitions:
-                yield (
-                    f"CREATE TABLE {self._name(site, part)} PARTITION OF {self._name(site, parent)}"
-                    f" {part.native_bound} {self._options(site, part)}"
-                )
+            yield from (self.partition(site, parent, part) for part in parent.partitions)
         for part in self.family(site):
             if part.comment:
                 yield f"COMMENT ON TABLE {self._name(site, part)} IS {sql.literal(part.comment)}"
+
+    def partition(self, site: Site, parent: Table, part: Table) -> str:
+        return (
+            f"CREATE TABLE {self._name(site, part)} PARTITION OF {self._name(site, parent)}"
+            f" {part.native_bound} {self._options(site, part)}"
+        )
 
     def _options(self, site: Site, table: Table) -> str:
         if not self.is_native(site):
             return ""
         return f"PARTITION BY {table.partition_by.text}" if table.partition_by else table.native_options
 
-    def _column(self, site: Site, column: Column, before: list[str], after: list[str]) -> str:
+    def type_of(self, site: Site, column: Column) -> tuple[str, str]:
+        """The type, and its COLLATE clause if it has one."""
+        if not self.is_native(site):
+            return self.needs.enum(site, column) if column.type.kind is Kind.ENUM else spelling(
+                column.type
+            ), ""
+        collate = f"COLLATE {column.collation}" if column.collation in self._collations else ""
+        if column.collation and not collate:
+            site.leave_out(f"collation of column {column.name}", f"the target has no {column.collation}")
+        return self.needs.native_type(site.source, column), collate
+
+    def column(self, site: Site, column: Column, before: list[str], after: list[str]) -> str:
         sql, native = self._session, self.is_native(site)
         name = sql.quote(site.columns[column.name])
-        if native:
-            words = [name, self._needs.native_type(site.source, column)]
-        else:
-            words = [
-                name,
-                self._needs.enum(site, column) if column.type.kind is Kind.ENUM else spelling(column.type),
-            ]
-        if native and column.collation in self._collations:
-            words.append(f"COLLATE {column.collation}")
-        elif native and column.collation:
-            site.leave_out(f"collation of column {column.name}", f"the target has no {column.collation}")
+        words = [name, *filter(None, self.type_of(site, column))]
         if not column.nullable:
             words.append(column.native_options if native else "NOT NULL")
         if formula := self.formula(site, column):
             virtual = native and not column.stored and sql.version >= 18
             words.append(f"GENERATED ALWAYS AS ({formula}) {'VIRTUAL' if virtual else 'STORED'}")
         elif column.sequence:
-            words.append(self._numbering(site, column, before, after))
+            words.append(self.numbering(site, column, before, after))
         elif default := self.expression(site, f"default of column {column.name}", column.default):
             words.append(f"DEFAULT {default}")
         if column.on_update:
@@ -136,19 +155,22 @@ class PostgresArchitect(Architect):
             after.append(f"COMMENT ON COLUMN {sql.path(*site.path)}.{name} IS {sql.literal(column.comment)}")
         return " ".join(words)
 
-    def _numbering(self, site: Site, column: Column, before: list[str], after: list[str]) -> str:
+    def numbering(self, site: Site, column: Column, before: list[str], after: list[str]) -> str:
         sql, sequence, native = self._session, column.sequence, self.is_native(site)
         assert sequence is not None
         options, namespace = sequence.native_options if native else "", site.path.namespace
         if native and sequence.style == "shared":
-            shared = sql.path(self._needs.namespace(site.source, sequence.namespace), sequence.name)
+            shared = sql.path(self.needs.namespace(site.source, sequence.namespace), sequence.name)
             return f"DEFAULT nextval({sql.literal(shared)})"
         wanted = sequence.name if native else f"{site.path.name}_{column.name}_seq"
-        name = sql.path(namespace, self._needs.claim(namespace, wanted, site.path.name))
+        name = sql.path(namespace, self.needs.claim(namespace, wanted, site.path.name))
         # An identity column must be an integer, which an unsigned bigint's is not.
         is_integer = column.type.kind is Kind.INTEGER and column.type.signed_bits <= 64
         if is_integer and (sequence.style != "serial" or not native):
             when = "ALWAYS" if native and sequence.style == "identity_always" else "BY DEFAULT"
+            if when == "ALWAYS" and site.source.followed:
+                when = "BY DEFAULT"
+                site.change(f"column {column.name}", "is GENERATED BY DEFAULT, or no update could reach it")
             return f"GENERATED {when} AS IDENTITY (SEQUENCE NAME {name} {options})"
         before.append(f"CREATE SEQUENCE {name} {options}")
         after.append(
@@ -159,7 +181,7 @@ class PostgresArchitect(Architect):
     def _completion(self, site: Site) -> Iterator[Statement]:
         sql = self._session
         for table in self.family(site):
-            start = f"{self._needs.search_path(site.source)}; "
+            start = f"{self.needs.search_path(site.source)}; "
             if table.primary_key:
                 yield statement(
                     site, "primary key", start + self._index(site, table, table.primary_key), required=True
@@ -206,7 +228,7 @@ class PostgresArchitect(Architect):
     def _index(self, site: Site, table: Table, index: Index) -> str:
         sql, native, path = self._session, self.is_native(site), self._path(site, table)
         is_key = index is table.primary_key
-        name = self._needs.claim(
+        name = self.needs.claim(
             path.namespace, index.name if native or not is_key else f"{path.name}_pkey", path.name
         )
         if native:
@@ -245,7 +267,9 @@ class PostgresArchitect(Architect):
             )
             name = self._constraint_name(site, table, "foreign key", key.name)
             add = f"ADD CONSTRAINT {sql.quote(name)} {self.reference(site, key, parent)}"
-            yield add_foreign_key(site, key, f"ALTER TABLE {self._name(site, table)} {add} {options}")
+            yield add_foreign_key(
+                site.extract.label, key, f"ALTER TABLE {self._name(site, table)} {add} {options}"
+            )
             if key.comment:
                 comment = self._constraint_comment(site, table, name, key.comment)
                 yield statement(site, f"comment on foreign key {key.name}", comment)

@@ -1,6 +1,7 @@
 """The types, sequences and extensions that tables need, as SQL to make them again."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from headrace.connectors.database.architect import CALLS_A_FUNCTION
@@ -148,6 +149,28 @@ def _parts_first(types: Types, oids: Iterable[int], seen: set[int]) -> Iterator[
 
 def enum_body(session: PostgresSession, labels: Iterable[str]) -> str:
     return f"AS ENUM ({', '.join(map(session.literal, labels))})"
+
+
+def labels_in(native: str) -> list[str] | None:
+    """Those of an `enum_body`; None for any other type."""
+    labels = [label.replace("''", "'") for label in re.findall(r"'((?:[^']|'')*)'", native)]
+    return labels if native.startswith("AS ENUM (") else None
+
+
+def fits_enum(session: PostgresSession, labels: Sequence[str]) -> bool:
+    return len(set(labels)) == len(labels) and all(session.name_fits(x) and "\0" not in x for x in labels)
+
+
+def add_labels(
+    session: PostgresSession, name: str, present: Sequence[str], wanted: Sequence[str]
+) -> list[str]:
+    """SQL that gives an enum type the labels that it lacks, each in its place."""
+    statements = []
+    for at, label in enumerate(wanted):
+        if label not in present:
+            later = next((f" BEFORE {session.literal(x)}" for x in wanted[at:] if x in present), "")
+            statements.append(f"ALTER TYPE {name} ADD VALUE IF NOT EXISTS {session.literal(label)}{later}")
+    return statements
 
 
 def _native(session: PostgresSession, row: Any, body: str | None) -> str:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 
 from headrace.connectors.database.architect import statement
-from headrace.connectors.database.catalog import Path
+from headrace.connectors.database.catalog import Path, path_of
 from headrace.connectors.database.sites import Names, Site, namespace_for
 from headrace.connectors.postgres.catalog import PostgresCatalog
-from headrace.connectors.postgres.definitions import enum_body
+from headrace.connectors.postgres.definitions import add_labels, enum_body, fits_enum, labels_in
 from headrace.connectors.postgres.sequences import advance
 from headrace.connectors.postgres.session import DIALECT, PostgresSession
 from headrace.errors import Refused
@@ -38,7 +38,11 @@ WHERE c.relkind = 'S' AND n.nspname = ANY($1)
 
 
 class Needs:
-    def __init__(self, session: PostgresSession, home: str, *, replace: bool) -> None:
+    def __init__(
+        self, session: PostgresSession, home: str, *, replace: bool = False, grow: bool = False
+    ) -> None:
+        """A type that the target has in another form is refused, unless we let it `grow` or `replace` it."""
+        self._grow = grow
         self._sql, self._home, self._replace = session, home, replace
         self._catalog = PostgresCatalog(session)
         self._extensions: dict[str, str] = {}
@@ -46,6 +50,7 @@ class Needs:
         self._planned: dict[Path, str] = {}
         self._names: dict[str, Names] = {}
         self.drops: list[str] = []
+        self.labels: list[str] = []  # They count only once they are committed.
         self.creation: list[str] = []
         self.completion: list[Statement] = []
         self.notes: list[Note] = []
@@ -85,7 +90,7 @@ class Needs:
         ]
 
     async def plan(self, sites: Sequence[Site], tables: Sequence[Path]) -> None:
-        """`sites` are those to create, and `tables` all that they will become, partitions included."""
+        """`sites` are those to create or reshape, and `tables` all of them with their partitions."""
         sql = self._sql
         wanted = self._definitions(sites)
         paths = [*tables, *(path for _, path, _ in wanted)]
@@ -99,7 +104,7 @@ class Needs:
         )
         self._extensions.pop("plpgsql", None)
 
-        dropped = {site.path for site in sites if site.existing}
+        dropped = {path_of(site.existing) for site in sites if site.create and site.existing}
         staying = [
             Path(n, name)
             for n, name, owner in await sql.fetch(_NAMES, namespaces)
@@ -175,6 +180,14 @@ class Needs:
         existing, name = self._existing.get(path), self._sql.path(*path)
         if self._planned.get(path, existing and existing.native) == native:
             return []
+        if existing and self._grow:
+            present, wanted = labels_in(existing.native), labels_in(native)
+            if present is not None and wanted is not None:
+                self.labels += add_labels(self._sql, name, present, wanted)
+            else:
+                message = f"The source's {kind} {path.name} is not as the target's, which stays as it is."
+                self.notes.append(Note(kind="warning", subject=f"{kind} {path.name}", message=message))
+            return []
         if path in self._planned or (existing and not self._replace):
             raise Refused(
                 f"The target has, or is to get, another {kind} named {path.name}.",
@@ -188,13 +201,13 @@ class Needs:
     def enum(self, site: Site, column: Column) -> str:
         """The type for another engine's enum column."""
         labels = column.type.labels
-        if len(set(labels)) < len(labels) or not all(
-            self._sql.name_fits(x) and "\0" not in x for x in labels
-        ):
+        if not fits_enum(self._sql, labels):
             site.change(f"column {column.name}", "becomes text, as an enum type cannot have its labels")
             return "text"
-        path = Path(
-            site.path.namespace, self.claim(site.path.namespace, f"{site.path.name}_{column.name}_enum")
-        )
-        self.creation += self._type(path, "type", enum_body(self._sql, labels))
+        namespace, body = site.path.namespace, enum_body(self._sql, labels)
+        while True:
+            path = Path(namespace, self.claim(namespace, f"{site.path.name}_{column.name}_enum"))
+            if not (self._grow and path in self._existing and self._existing[path].native != body):
+                break
+        self.creation += self._type(path, "type", body)
         return self._sql.path(*path)

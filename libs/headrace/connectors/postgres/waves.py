@@ -6,7 +6,6 @@ Parents load before their children. A key that closes a cycle is dropped, and ad
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from headrace.connectors.database.architect import statement
 from headrace.connectors.database.catalog import Path, path_of
 from headrace.connectors.database.sites import Site
 from headrace.connectors.postgres.session import PostgresSession
@@ -14,14 +13,30 @@ from headrace.messages.layout import Statement
 from headrace.tables import ForeignKey, Note, Table
 
 
-def add_foreign_key(site: Site, key: ForeignKey, sql: str) -> Statement:
+def add_foreign_key(label: str, key: ForeignKey, sql: str) -> Statement:
     """Rows without a parent are the source's business: they stay, and the key guards new rows."""
-    subject, label = f"foreign key {key.name}", site.extract.label
+    subject = f"foreign key {key.name}"
+    unchecked = Statement(sql=f"{sql} NOT VALID", table=label, subject=subject)
     if not key.validated:
-        return statement(site, subject, f"{sql} NOT VALID")
+        return unchecked
     caveat = f"Some rows of {label} have no parent in {key.parent}, so the {subject} is NOT VALID."
-    unchecked = statement(site, subject, f"{sql} NOT VALID").but(caveat=caveat)
-    return statement(site, subject, sql).but(otherwise=(unchecked,))
+    return unchecked.but(sql=sql, otherwise=(unchecked.but(caveat=caveat),))
+
+
+def restoring(sql: PostgresSession, table: Path, key: ForeignKey) -> str:
+    """The statement that puts back a key of the target's own."""
+    return (
+        f"ALTER TABLE {sql.path(*table)} ADD CONSTRAINT {sql.quote(key.name)}"
+        f" FOREIGN KEY ({sql.names(key.columns)})"
+        f" REFERENCES {sql.path(key.parent_namespace, key.parent)} ({sql.names(key.parent_columns)})"
+        f" {key.native_options}"
+    ).rstrip()
+
+
+async def is_owner(session: PostgresSession, table: Table) -> bool:
+    query = "SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = $1::text::regclass"
+    [(is_ours,)] = await session.fetch(query, session.path(table.namespace, table.name))
+    return bool(is_ours)
 
 
 class Waves:
@@ -60,18 +75,11 @@ class Waves:
     async def _set_aside(self, site: Site, table: Table, key: ForeignKey) -> None:
         sql = self._sql
         name = sql.path(table.namespace, table.name)
-        query = "SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = $1::text::regclass"
-        [(is_ours,)] = await sql.fetch(query, name)
         message = f"The foreign key {key.name} of the target table {table.name} is part of a cycle"
-        if is_ours:
-            add = (
-                f"ALTER TABLE {name} ADD CONSTRAINT {sql.quote(key.name)}"
-                f" FOREIGN KEY ({sql.names(key.columns)})"
-                f" REFERENCES {sql.path(key.parent_namespace, key.parent)} ({sql.names(key.parent_columns)})"
-                f" {key.native_options}"
-            ).rstrip()
+        if await is_owner(sql, table):
+            add = restoring(sql, path_of(table), key)
             self.drops.append(f"ALTER TABLE {name} DROP CONSTRAINT {sql.quote(key.name)}")
-            self.links.append(add_foreign_key(site, key, add))
+            self.links.append(add_foreign_key(site.extract.label, key, add))
             message += f", so it is dropped until the load finishes. If you give the load up, run: {add}"
         else:
             message += (

@@ -9,7 +9,7 @@ import pyarrow as pa
 from headrace.connectors.contract import Log, Notify, Tag
 from headrace.connectors.database.capture import Capture
 from headrace.connectors.database.catalog import PROGRESS_TABLE, path_of
-from headrace.connectors.database.policy import Problems
+from headrace.connectors.database.problems import Problems
 from headrace.connectors.database.queries import select
 from headrace.connectors.database.session import explained
 from headrace.connectors.mysql import wire

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from headrace.connectors.database.policy import Problems
+from headrace.connectors.database.problems import Problems
 from headrace.connectors.mysql.binlog.states import whole_table
 from headrace.messages.plan import SourcePlan
 from headrace.messages.survey import Extract, SourceSurvey

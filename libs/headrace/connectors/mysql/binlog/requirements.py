@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from headrace.connectors.database.policy import Problems
+from headrace.connectors.database.problems import Problems
 from headrace.connectors.database.session import Fault, ServerRefused
 from headrace.connectors.mysql.binlog import detours, places
 from headrace.connectors.mysql.binlog.dump import Connect

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace.connectors.database.catalog import path_of
-from headrace.connectors.database.policy import Problems
+from headrace.connectors.database.problems import Problems
 from headrace.connectors.postgres.catalog import PostgresCatalog
 from headrace.connectors.postgres.session import PostgresSession
 from headrace.connectors.postgres.wal.forms import Family, Looker, State, leaves
