@@ -37,7 +37,7 @@ async def test_rows_and_their_piece_commit_together_and_only_for_the_newest_atte
     async with target(1) as first, target(2) as second:
         layout = await first.lay_out(survey, structure_only=False)
         await first.open()
-        await first.create(layout)
+        await first.create(layout, ignore)
         async with first.sink(survey, layout, await first.routes(survey, layout), ignore) as sink:
             await sink.write(0, pa.record_batch({"id": pa.array([1], pa.int32())}))
             assert database.rows("SELECT * FROM t") == []
@@ -45,7 +45,7 @@ async def test_rows_and_their_piece_commit_together_and_only_for_the_newest_atte
             await sink.write(0, pa.record_batch({"id": pa.array([2], pa.int32())}))
 
             await second.open()  # Without a fence, as if the first could not be found.
-            await second.create(layout)
+            await second.create(layout, ignore)
 
             with pytest.raises(Interrupted, match="later attempt"):
                 await sink.commit(piece(1))

@@ -85,7 +85,7 @@ async def connect(connection_to, new_database):
             survey = Survey(sources=[await source.survey(None)])
             layout = await target.lay_out(survey, structure_only=False)
             await target.open()
-            await target.create(layout)
+            await target.create(layout, notify)
             await target.build(survey, layout, 1, notify)
             start = await source.attach(survey.sources[0], None)
             log = await enter(source.follow(survey.sources[0], start, {}, notify))

@@ -4,7 +4,7 @@ import asyncio
 import socket
 import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Literal
 
 import asyncpg
@@ -151,7 +151,8 @@ class PostgresSession(Session):
         await self.execute("RELEASE SAVEPOINT batch; " * again + "SAVEPOINT batch")  # They would nest.
 
     async def close(self) -> None:
-        self.driver.terminate()
+        with suppress(RuntimeError):  # uvloop's word for a transport that is closed already.
+            self.driver.terminate()
 
     async def fence(self, tag: Tag, *, own: bool) -> None:
         prefix = self._tag_prefix(tag)
