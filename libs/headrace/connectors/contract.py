@@ -85,7 +85,9 @@ class Snapshot(Protocol):
 class Log(Protocol):
     """A source's committed changes, in the order of their commits. It keeps its own connections alive."""
 
-    retained_bytes: int | None  # How much log the source keeps for us, or that we have yet to read.
+    @property
+    def retained_bytes(self) -> int | None:
+        """How much log the source keeps for us, or that we have yet to read."""
 
     async def read(self, most: int) -> "Changes | Amendment":
         """The next stretch, of bounded size, as soon as the source has no more to send.

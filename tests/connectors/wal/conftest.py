@@ -16,7 +16,7 @@ def database(new_database):
 
 @pytest.fixture
 async def follow(connection_to):
-    """Call with a database, and perhaps tables and fields of the `LogPlan`, for a `Follower` that is attached."""
+    """Call with a database, and perhaps tables and fields of the `LogPlan`, for a `Follower`."""
     async with AsyncExitStack() as stack:
 
         async def start(database, tables=None, *, attach=True, **options):

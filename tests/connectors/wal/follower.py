@@ -15,6 +15,9 @@ from headrace.messages.plan import LogPlan, SelectedTable, Selection, SourcePlan
 from headrace.messages.progress import Chunk
 from headrace.store.ids import new_id
 
+# Too long to stay in its row.
+LONG = "(SELECT string_agg(md5(random()::text), '') FROM generate_series(1, 500))"
+
 
 def texts(batch):
     """Its rows, with each value as text that tells all its bits."""
@@ -105,11 +108,11 @@ class Follower:
             await self.amend(amendment)
         raise AssertionError(f"The amendments do not end: {self.causes}")
 
-    async def read(self, log, done):
+    async def read(self, log, done, most=1 << 60):
         """Apply the log until `done()`, or return its amendment."""
         held = []
         while not done():
-            stretch = await log.read(1 << 60)
+            stretch = await log.read(most)
             if isinstance(stretch, Amendment):
                 return stretch
             held.append(stretch)

@@ -1,10 +1,9 @@
 """The rows that PostgreSQL's log gives."""
 
 from headrace.formats.changes import Op, Presence
+from tests.connectors.wal.follower import LONG
 from tests.end_to_end.values import postgres_types
 from tests.end_to_end.values.random_values import SEED, create, fill
-
-LONG = "(SELECT string_agg(md5(random()::text), '') FROM generate_series(1, 500))"
 
 
 def ops(follower, table=0):

@@ -7,6 +7,7 @@ from headrace.connectors.contract import Log, Notify, Snapshot, Tag
 from headrace.connectors.database.capture import Capture
 from headrace.connectors.database.catalog import Catalog, path_of
 from headrace.connectors.database.resurveying import Resurveyor
+from headrace.connectors.database.selection import follow_selected
 from headrace.connectors.database.session import Session
 from headrace.connectors.database.surveyor import Surveyor
 from headrace.errors import Interrupted, Refused
@@ -73,7 +74,7 @@ class DatabaseSource:
         self, survey: SourceSurvey, position: Position, copied: Mapping[int, Moment], notify: Notify
     ) -> AsyncIterator[Log]:
         await self._catalog.enter(survey.namespace)
-        async with self._capture.follow(survey, position, copied, notify) as log:
+        async with follow_selected(self._capture, self._session, survey, position, copied, notify) as log:
             yield log
 
     @asynccontextmanager

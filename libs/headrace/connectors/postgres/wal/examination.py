@@ -28,7 +28,8 @@ SELECT current_setting('wal_level') AS wal_level, pg_is_in_recovery() AS standby
         SELECT FROM pg_roles WHERE rolname = 'rds_replication' AND pg_has_role(oid, 'USAGE')) AS may_replicate
 """
 _OF_OTHERS = """
-SELECT oid, relowner::regrole::text FROM pg_class WHERE oid = ANY($1::oid[]) AND NOT pg_has_role(relowner, 'USAGE')
+SELECT oid, relowner::regrole::text FROM pg_class
+WHERE oid = ANY($1::oid[]) AND NOT pg_has_role(relowner, 'USAGE')
 """
 
 

@@ -11,7 +11,7 @@ from headrace.tables import Table
 def identity_of(family: Family, selected: set[str], stored_too: bool) -> tuple[str, ...] | None:
     """Empty if it takes whole rows, and None if the log has no name for them."""
     root = next(iter(family.values()))
-    sent = {each.name for _, each in root.live if is_sent(each, stored_too)}
+    sent = {str(each.name) for _, each in root.live if is_sent(each, stored_too)}
     partial = [set(leaf.old_key) for leaf in leaves(family) if leaf.replica_identity != "f"]
     if root.old_key and all(set(root.old_key) <= names for names in (selected, sent, *partial)):
         return root.old_key

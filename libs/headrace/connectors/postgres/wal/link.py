@@ -98,7 +98,7 @@ class Link(asyncio.Protocol):
     def error_of(self, message: bytes) -> Exception:
         """What an ErrorResponse says."""
         fields = {part[:1]: part[1:] for part in message[5:].decode(errors="replace").split("\0") if part}
-        return self._session.translate(asyncpg.PostgresError.new(fields))  # type: ignore[attr-defined]
+        return self._session.translate(asyncpg.PostgresError.new(fields))
 
     async def close(self, seconds: float) -> None:
         """Leave, and give the server a moment to take in the last report and free the slot."""

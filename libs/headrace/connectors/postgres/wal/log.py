@@ -99,10 +99,10 @@ class PostgresLog:
 
     async def end(self) -> int:
         await self._watch.poll(anew=True)
-        if self._watch.due is not None:
-            return max(self._watch.due, self._decoder.position) + 1
         async with self._watch.asking():
-            return await log_end(self._watch.session)
+            end = await log_end(self._watch.session)
+        # The amendment follows a position at `due`, which must not count as having arrived.
+        return end if self._watch.due is None else max(end, self._watch.due + 1, self._decoder.position + 1)
 
     async def read(self, most: int) -> Changes | Amendment:
         if self._last is None:

@@ -372,7 +372,8 @@ cdef class Decoder:
             self.size += table.columns[index].width
             if table.columns[index].carrier >= TEXT:
                 self.size += max(field.size, 0)
-        end_image(table.columns, table.width, op, LOGGED, self.seq, self.order, self.absent if lacks else NULL)
+        cdef const uint8_t* absent = self.absent if lacks else NULL
+        end_image(table.columns, table.width, op, LOGGED, self.seq, self.order, absent)
         self.size += IMAGE_BYTES
         table.rows[0] += 1
         return 0

@@ -82,7 +82,7 @@ class Tables:
             return Trouble(number)
         numbers = relation.numbers_in(known, state.stored_too)
         if now is None:  # The catalog can no longer tell.
-            numbers = numbers or (earliest and relation.numbers_in(earliest, state.stored_too))
+            numbers = numbers or relation.numbers_in(earliest or known, state.stored_too)
             if not numbers:
                 return Trouble(number)
         else:

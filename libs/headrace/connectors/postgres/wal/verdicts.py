@@ -95,7 +95,7 @@ def _reason(old: Attribute | None, new: Attribute, rewritten: bool) -> str | Non
         return f"has another formula for its column {new.name}"
     # A change of type can give every row any value, by its USING clause.
     if rewritten and old.version != new.version:
-        return f"was rewritten, and its column {new.name} altered"
+        return f"was rewritten, perhaps with other values in its column {new.name}"
     if not _only_wider(old, new):
         return f"has another type for its column {new.name}"
     return None

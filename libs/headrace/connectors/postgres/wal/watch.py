@@ -27,7 +27,8 @@ _NEWCOMERS = f"""
 SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 WHERE relkind IN ('r', 'p') AND relpersistence <> 't' AND relnatts > 0 AND relname <> '{PROGRESS_TABLE}'
   AND NOT EXISTS (SELECT FROM unnest($1::oid[]) known WHERE known = c.oid)
-  AND (nspname = $2 AND NOT relispartition OR (nspname, relname) IN (SELECT * FROM unnest($3::text[], $4::text[])))
+  AND (nspname = $2 AND NOT relispartition
+       OR (nspname, relname) IN (SELECT * FROM unnest($3::text[], $4::text[])))
   AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')
 ORDER BY 1, 2
 """
@@ -74,6 +75,7 @@ class Watch:
         self.resume = position.resume
         self.due: int | None = None  # The order at which the catalog's changes are to take effect.
         self._gone: set[int] = set()  # By then.
+        self._due_for: object = None
         self._last: Look | None = None
 
     @asynccontextmanager
@@ -155,12 +157,14 @@ class Watch:
             gone = {number for number, state in self.states.items() if self.is_gone(state, look)}
             for number in self.states.keys() - gone:
                 self._require_published(number, look)
-            if (self.due is None or anew) and (
-                gone
-                or any(self.is_changed(number, look) for number in self.states)
-                or await self._newcomers(look)
+            if self.due is not None and not anew:
+                return
+            added = await self._newcomers(look)
+            if (look[1:], added) != self._due_for and (
+                gone or added or any(self.is_changed(number, look) for number in self.states)
             ):
-                self.due, self._gone = await log_end(self.session, beyond=True), gone
+                self.due = await log_end(self.session, beyond=True)
+                self._gone, self._due_for = gone, (look[1:], added)
 
     def _require_published(self, number: int, look: Look) -> None:
         state = self.states[number]
