@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from headrace.connectors.database.session import ServerRefused
 from headrace.connectors.postgres.session import PostgresSession
-from headrace.connectors.postgres.wal.link import Link
+from headrace.connectors.postgres.wal.link import LONG_NAP_SECONDS, Link
 from headrace.connectors.postgres.wal.pgoutput import Decoder, Halt
 from headrace.connectors.postgres.wal.places import EPOCH_SECONDS, log_end, position_at
 from headrace.connectors.postgres.wal.slots import RESET, Slots
@@ -30,7 +30,7 @@ _POLL_SHARE = 0.02  # Of the time, at most, where the catalog is large.
 _SILENCE_SECONDS = 20
 # In a backlog, a pause of the server's does not mean that it has no more to send.
 _BACKLOG_SECONDS = 0.5
-_LINGER_SECONDS = 0.02
+_LINGER_SECONDS = 2 * LONG_NAP_SECONDS
 _THREAD_BYTES = 512 << 10
 
 
