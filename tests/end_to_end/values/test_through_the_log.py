@@ -54,8 +54,8 @@ class ThroughTheLog:
     def run(self, source, target, tables=None, **options):
         names, writer = table_names(source), source.admin
         let_all_columns_name_a_row(source, names)
-        if source.engine != "postgres":
-            writer.execute("SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', foreign_key_checks = 0")
+        lenient = "sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', foreign_key_checks = 0"
+        writer.execute(f"SET {'search_path = public' if source.engine == 'postgres' else lenient}")
         for name in names:
             writer.execute(f"CREATE TEMPORARY TABLE {name}_rows AS SELECT * FROM {name}; DELETE FROM {name}")
         config = self._streams.configure(source, target, tables, **options)
