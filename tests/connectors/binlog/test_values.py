@@ -125,3 +125,21 @@ async def test_json_is_printed_as_the_server_prints_it(mysql, follow):
     mysql.execute("SET sql_mode = ''; INSERT INTO t () VALUES ()")
 
     await assert_inserts_match(follower, "t")
+
+
+async def test_rows_are_judged_by_the_server_as_its_own(database, follow):
+    tables = mysql_types.tables(database)
+    random_values.create(database, tables)
+    random_values.fill(database, tables, native=True)
+    follower = await follow(database)
+    for table in tables:
+        columns = [c for c in follower.extract(table).table.columns if c.type.kind != "geometry"]
+        columns = [column for column in columns if column.base_type != "vector"]
+        rows = await follower.capture.select(follower.extract(table), columns)
+        inline = await follower.capture.inline(columns, rows, "number")
+        alike = ", ".join(f"SUM(t.`{c.name}` <=> given.`{c.name}`)" for c in columns)
+        [counts] = await follower.capture._session.fetch(
+            f"SELECT {alike}, MAX(number) + 1 FROM {table} t JOIN ({inline} LIMIT 999) given USING (id)"
+        )
+        assert {c.name: count for c, count in zip(columns, counts, strict=False) if count != len(rows)} == {}
+        assert counts[-1] == len(rows)

@@ -155,7 +155,8 @@ def _with_default(column: Column, field: Field) -> Field:
     if not term or term.op not in ("text", "number", "bits", "bytes") or column.default.text[0] == "(":
         return field
     if term.op == "bytes":
-        return replace(field, has_default=True, default=bytes.fromhex(term.value))
+        # MariaDB's catalog may show a question mark for a byte that is no text.
+        return replace(field, has_default="?" not in column.default.text, default=bytes.fromhex(term.value))
     if wanted == pa.string():
         return replace(field, has_default=column.type.kind is not Kind.DECIMAL, default=term.value.encode())
     if column.type.kind is Kind.FLOAT:  # The catalog rounds it.

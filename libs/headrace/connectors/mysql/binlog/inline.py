@@ -26,7 +26,8 @@ def inline(session: MySQLSession, columns: Sequence[Column], rows: pa.RecordBatc
     outputs = (f"{_typed(c, f'c{n}')} AS {session.quote(c.name)}" for n, c in enumerate(columns))
     return (
         f"SELECT n - 1 AS {session.quote(number)}, {', '.join(outputs)} FROM"
-        f" JSON_TABLE({session.literal(document)}, '$[*]' COLUMNS (n FOR ORDINALITY, {', '.join(paths)})) given"
+        f" JSON_TABLE({session.literal(document)}, '$[*]'"
+        f" COLUMNS (n FOR ORDINALITY, {', '.join(paths)})) given"
     )
 
 

@@ -1,6 +1,6 @@
 """Applies the partial JSON updates of the log to a document, in the text that the server prints."""
 
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memmove
 
 from headrace.connectors.mysql.binlog.cursor cimport number, packed_number, part, skip
@@ -70,18 +70,32 @@ cdef int compare_keys(Cursor one, Cursor other) except -2 nogil:
     return 1 if one.at < one.end else -1 if other.at < other.end else order
 
 
+cdef int64_t read_index(Cursor* path, Cursor array) except -2 nogil:
+    """`last` and `last-2` count from the end. Any place before the first is -1."""
+    cdef int64_t index = 0, count = 0
+    cdef bint from_end = path.at < path.end and path.at[0] == c'l'
+    if from_end and skip(path, 5)[4] == c']':
+        path.at -= 1
+    while skip(path, 1)[0] != c']':
+        if not c'0' <= (path.at - 1)[0] <= c'9' or index >> 32:
+            malformed("a partial JSON update has an unknown path")
+        index = index * 10 + (path.at - 1)[0] - c'0'
+    while from_end and array.end - array.at > 2:
+        array.at += 1
+        pass_value(&array)
+        count += 1
+    return max(count - 1 - index, -1) if from_end else index
+
+
 cdef int step(Spot* spot, Cursor* path) except -1 nogil:
     """Go from a value to the part of it that the next leg of the path names."""
     cdef Cursor text = spot.value, key
-    cdef uint64_t index = 0
+    cdef int64_t index = 0
     cdef int order
     cdef bint in_object = skip(path, 1)[0] == c'.'
     spot.key = Cursor(NULL, NULL)
     if not in_object:
-        while skip(path, 1)[0] != c']':
-            if not c'0' <= (path.at - 1)[0] <= c'9':
-                malformed("a partial JSON update has an unknown path")
-            index = index * 10 + (path.at - 1)[0] - c'0'
+        index = read_index(path, text)
     elif path.at < path.end and path.at[0] == c'"':
         pass_string(path, &spot.key)
     else:
@@ -98,7 +112,7 @@ cdef int step(Spot* spot, Cursor* path) except -1 nogil:
             skip(&text, 2)
             order = compare_keys(key, spot.key)
         else:
-            order, index = -(index > 0), index - 1
+            order, index = (index < 0) - (index > 0), index - 1
         spot.value.at = text.at
         pass_value(&text)
         spot.value.end = text.at

@@ -84,7 +84,7 @@ def check_tables(session: MySQLSession, extracts: Iterable[Extract], problems: P
         if any(note.subject == "system versioning" for note in table.notes):
             problems.add(
                 f"{label} is system-versioned, and the log mixes its history with its rows.",
-                f"Run ALTER TABLE {session.rows_of(table)} DROP SYSTEM VERSIONING, or select the other tables.",
+                f"Run ALTER TABLE {session.rows_of(table)} DROP SYSTEM VERSIONING, or select other tables.",
             )
 
 

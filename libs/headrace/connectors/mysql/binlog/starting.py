@@ -1,9 +1,12 @@
 """The position at which a stream starts, and whether the log still has one from which it goes on."""
 
+from itertools import chain
+
+from headrace.connectors.database.catalog import path_of
 from headrace.connectors.mysql.binlog import detours, places
 from headrace.connectors.mysql.binlog.dump import Connect
 from headrace.connectors.mysql.binlog.gtids import Gtids
-from headrace.connectors.mysql.binlog.interpreter import altered_tables
+from headrace.connectors.mysql.binlog.interpreter import statement_of
 from headrace.connectors.mysql.binlog.places import Place, Resume, lost
 from headrace.connectors.mysql.binlog.states import TableState
 from headrace.connectors.mysql.session import MySQLSession
@@ -46,10 +49,14 @@ async def chosen(session: MySQLSession, connect: Connect, survey: SourceSurvey, 
     except Refused as refusal:
         raise Refused(refusal.problem, remedy=remedy) from refusal
     for at, query in statements:
-        for extract in await altered_tables(session, survey, query):
-            if not extract.copied and at.order < TableState.of(extract).since:
+        found = await statement_of(session, query, survey.namespace, at)
+        changed = [found.altered, found.created, *found.replaced, *found.dropped, *chain(*found.renamed)]
+        names = {session.match(".".join(path)) for path in changed if path}
+        for extract in survey.extracts:
+            name = session.match(".".join(path_of(extract.table)))
+            if name in names and not extract.copied and at.order < TableState.of(extract).since:
                 raise Refused(
-                    f"Table {extract.label} was altered at {at}, so its form at {text} is not known.",
+                    f"Table {extract.label} was made or altered at {at}, so its form at {text} is not known.",
                     remedy="Start after that statement, or with an initial snapshot.",
                 )
     return await _position(session, connect, place, "")
