@@ -29,8 +29,8 @@ def test_the_demo_runs_from_an_installed_wheel_away_from_the_checkout(tmp_path, 
         left_behind = list(Path(scratch).glob("headrace-*"))
 
     assert result.returncode == 0, result.stderr
-    assert "Copied 8,901 rows" in result.stdout
-    assert "all 45,807 values are equal" in result.stdout
+    assert "Copied 8,901 rows and applied 1,432 changes" in result.stdout
+    assert "all 50,647 values are equal" in result.stdout
     assert not left_behind
 
 

@@ -140,7 +140,8 @@ class Loads:
 
     def stop_all(self):
         for run in self._runs:
-            if run.status in ACTIVE:
+            # A run is gone once its configuration is deleted.
+            if self.stack.http.get(f"/streams/{run.id}/stats").json().get("status") in ACTIVE:
                 run.post("stop", force=True)
                 run.wait()
 

@@ -60,7 +60,7 @@ def _total(stats: Stats, seconds: float) -> str:
         return f"Copied {rows} ({size}) of {tables}{took}."
     changes = count(sum(table.changes for table in stats.tables), "change")
     return (
-        f"Copied {rows} and applied {changes} ({size}) of {tables}{took}.\n"
+        f"Copied {rows} and applied {changes} to {tables} ({size}){took}.\n"
         f"The target has caught up, to {stats.reliability.checkpoint}, and its sequences are set."
     )
 

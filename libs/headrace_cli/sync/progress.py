@@ -62,7 +62,7 @@ class SyncDisplay(Display):
         built = stats.bootstrap is not None and stats.bootstrap.phase == "completed"
         if stats.phase is Step.FOLLOW:
             return "Following changes" if built else "Applying the changes made during the copy"
-        if stats.phase is Step.COMPLETE and built:
+        if stats.phase is Step.RELEASE or (stats.phase is Step.COMPLETE and built):
             return None
         if stats.phase is Step.PREPARE and stats.reliability and stats.reliability.checkpoint:
             return "Checking the target"
