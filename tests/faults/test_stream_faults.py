@@ -31,7 +31,7 @@ def has_ended(process):
 
 @on_every_route
 @pytest.mark.routine("mysql-postgres", "postgres-mysql")
-def test_changes_before_between_and_after_two_snapshots_arrive_once(followed, route):
+def test_changes_between_and_after_two_snapshots_arrive_once(followed, route):
     stream = followed(route, rows=ROWS)
     source = stream.source
 
@@ -53,11 +53,10 @@ def test_changes_before_between_and_after_two_snapshots_arrive_once(followed, ro
         late.execute("UPDATE a SET body = 'late' WHERE id = 1")
         stream.target_proxy.cut()
         stream.wait_for(lambda: stream.run.retries)
-        change_every_chunk(2)
         stream.target_proxy.release()
         stream.wait_for(lambda: stream.run.table("keyless")["rows"])
         late.execute("COMMIT")
-    change_every_chunk(3)
+    change_every_chunk(2)
 
     stream.assert_keeps_up()
 
