@@ -25,7 +25,8 @@ async def test_old_changes_are_read_with_the_columns_of_their_time(database, fol
         database,
         """INSERT INTO t VALUES (1, 10, 'a'); TRUNCATE t; INSERT INTO t VALUES (2, 20, 'b');
         ALTER TABLE t ADD tier int NOT NULL DEFAULT 5; ALTER TABLE t ALTER tier SET DEFAULT 6;
-        INSERT INTO t VALUES (3, 30, 'c'); ALTER TABLE t RENAME price TO cost; INSERT INTO t VALUES (4, 40, 'd');
+        INSERT INTO t VALUES (3, 30, 'c'); ALTER TABLE t RENAME price TO cost;
+        INSERT INTO t VALUES (4, 40, 'd');
         ALTER TABLE t DROP name; ALTER TABLE t RENAME TO u; INSERT INTO u VALUES (5, 50)""",
     )
 
@@ -98,7 +99,8 @@ async def test_a_change_in_the_middle_of_a_transaction_is_noticed_while_followin
     async with follower.log() as log:
         database.execute("INSERT INTO k VALUES (1)")
         database.execute(
-            "INSERT INTO k VALUES (2); UPDATE k SET n = 3 WHERE n = 1; ALTER TABLE k ADD m int DEFAULT 7; DELETE FROM k WHERE n = 2"
+            "INSERT INTO k VALUES (2); UPDATE k SET n = 3 WHERE n = 1;"
+            "ALTER TABLE k ADD m int DEFAULT 7; DELETE FROM k WHERE n = 2"
         )
         amendment = await follower.read(log, lambda: False)
     assert follower["k"] == [("1",)]
@@ -196,7 +198,8 @@ async def test_a_new_partition_without_a_key_does_not_break_the_application(data
     follower = await follow(database)
     run(
         database,
-        "CREATE TABLE k2 PARTITION OF k FOR VALUES IN (2, 3); INSERT INTO k VALUES (1), (2); UPDATE k SET n = 3 WHERE n = 2",
+        "CREATE TABLE k2 PARTITION OF k FOR VALUES IN (2, 3); INSERT INTO k VALUES (1), (2);"
+        "UPDATE k SET n = 3 WHERE n = 2",
     )
 
     with pytest.raises(Refused, match=r'ALTER TABLE "public"."k2" REPLICA IDENTITY FULL'):
@@ -205,3 +208,56 @@ async def test_a_new_partition_without_a_key_does_not_break_the_application(data
     await follower.assert_same()
 
     assert follower["k"] == [("3",)]
+
+
+async def test_no_position_covers_a_transaction_that_an_amendment_cuts_short(database, follow):
+    database.execute("CREATE TABLE k (n int); CREATE TABLE e (id int PRIMARY KEY)")
+    database.execute("ALTER TABLE k REPLICA IDENTITY FULL")
+    follower = await follow(database)
+    database.execute("INSERT INTO k VALUES (1)")
+    database.execute(
+        "INSERT INTO k VALUES (2); TRUNCATE e; ALTER TABLE k ADD m int; INSERT INTO k VALUES (3)"
+    )
+
+    await follower.assert_same()
+
+    assert (follower["k"], follower.renewed) == ([("1", None), ("2", None), ("3", None)], [])
+
+
+async def test_a_table_that_loses_its_key_is_taken_out_of_the_publication(database, follow):
+    database.execute(f"{TABLE}; INSERT INTO t VALUES (1, 1)")
+    follower = await follow(database)
+    database.execute("ALTER TABLE t DROP CONSTRAINT t_pkey")
+
+    with pytest.raises(Refused, match=r"The replica identity of public\.t is DEFAULT"):
+        await follower.catch_up()
+    run(database, "UPDATE t SET price = 2; ALTER TABLE t ADD PRIMARY KEY (id)")
+    await follower.source.attach(follower.survey, follower.first)
+    await follower.assert_same()
+    database.execute("UPDATE t SET price = 3")
+    await follower.assert_same()
+
+    assert follower["t"] == [("1", "3", None)]
+
+
+async def test_a_followed_table_becomes_a_partition_of_another(database, follow):
+    database.execute(f"{TABLE}; CREATE TABLE p (LIKE t INCLUDING ALL) PARTITION BY RANGE (id)")
+    follower = await follow(database)
+    run(
+        database,
+        "INSERT INTO t VALUES (1); ALTER TABLE p ATTACH PARTITION t DEFAULT; INSERT INTO p VALUES (2)",
+    )
+
+    await follower.assert_same()
+
+    assert (len(follower["p"]), len(follower.live)) == (2, 1)
+
+
+async def test_a_table_that_is_dropped_and_made_again_is_taken_up_by_its_name(database, follow):
+    database.execute(TABLE)
+    follower = await follow(database, ["t"])
+    run(database, f"INSERT INTO t VALUES (1); DROP TABLE t; {TABLE}; INSERT INTO t VALUES (2)")
+
+    await follower.assert_same()
+
+    assert [[row["id"] for row in rows] for rows in follower.rows.values()] == [["1"], ["2"]]

@@ -8,6 +8,7 @@ from headrace.errors import Interrupted, Refused
 from headrace_cli.servers import PostgresServer
 from tests.support.databases import PostgresDatabase
 from tests.support.servers import POSTGRES_VERSION, running
+from tests.support.waiting import wait_until
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, n int)"
 
@@ -96,12 +97,12 @@ async def test_an_idle_slot_advances_as_far_as_it_is_released_and_then_goes(data
         while confirmed(database) < position.order:
             await log.read(1)
 
-    with pytest.raises(Refused, match="has moved on to .* Reset the configuration"):
+    with pytest.raises(Refused, match=r"has moved on to .* Reset the configuration"):
         await follower.catch_up()
     for _ in range(2):
         await follower.source.detach(follower.survey.owned)
     assert made(database) == ([], [])
-    with pytest.raises(Refused, match="Slot headrace_.* is gone"):
+    with pytest.raises(Refused, match=r"Slot headrace_.* is gone"):
         await follower.source.attach(follower.survey, follower.first)
     assert made(database) == ([], [])
 
@@ -123,8 +124,8 @@ async def test_what_was_written_before_a_table_was_published_reaches_its_copy(da
     with database.connect() as slow:
         slow.execute("BEGIN; INSERT INTO fresh VALUES (1)")
         catching_up = asyncio.create_task(follower.catch_up())
-        while not database.value("SELECT count(*) FROM pg_publication_tables WHERE tablename = 'fresh'"):
-            await asyncio.sleep(0.01)
+        published = "SELECT count(*) FROM pg_publication_tables WHERE tablename = 'fresh'"
+        await asyncio.to_thread(wait_until, lambda: database.value(published))
         database.execute("INSERT INTO fresh VALUES (2)")
         assert not (await asyncio.wait([catching_up], timeout=0.3))[0]
         slow.execute("COMMIT")
@@ -144,8 +145,7 @@ async def test_a_huge_transaction_comes_in_pieces_to_a_reader_that_stalls(databa
 
     async with follower.log() as log:
         stretches = [await log.read(1)]
-        while (database.admin.value(reply, [database.user]) or 0) < 2:
-            await asyncio.sleep(0.1)
+        await asyncio.to_thread(wait_until, lambda: (database.admin.value(reply, [database.user]) or 0) > 2)
         while not stretches[-1].count or not stretches[-1].position:
             stretches.append(await log.read(1))
 

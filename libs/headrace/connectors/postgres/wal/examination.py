@@ -10,7 +10,8 @@ from headrace.connectors.postgres.catalog import PostgresCatalog
 from headrace.connectors.postgres.session import PostgresSession
 from headrace.connectors.postgres.wal.forms import Family, Looker, State, leaves
 from headrace.connectors.postgres.wal.identities import noted, problems_of
-from headrace.connectors.postgres.wal.slots import Setup, Slots, to_publish
+from headrace.connectors.postgres.wal.publications import Publication, to_publish
+from headrace.connectors.postgres.wal.slots import Setup, Slots
 from headrace.errors import Interrupted
 from headrace.messages.plan import LogPlan
 from headrace.messages.survey import Extract, SourceSurvey
@@ -53,12 +54,13 @@ class Examination:
         since = await session.scalar(
             "SELECT CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_insert_lsn() ELSE '0/0' END"
         )
+        steady = look.agrees(again)
         taken = {
             oid: e.label for e in extracts if e.log_state and not e.retired for oid in State.of(e).family
         }
         for number, oid in oids.items():
             extract, whole = extracts[number], tables.get(path_of(extracts[number].table))
-            if not whole or look[1:] != again[1:] or oid not in look.families or _differs(extract, whole):
+            if not whole or not steady or oid not in look.families or _differs(extract, whole):
                 raise Interrupted(f"Table {extract.label} or another was altered while it was surveyed.")
             family = look.families[oid]
             await self._check_table(extract, family, setup)
@@ -75,7 +77,7 @@ class Examination:
         plan, session = self._plan, self._session
         setup = Setup(slot=plan.slot or plan.name, publication=plan.publication or plan.name)
         slots = Slots(session, setup)
-        slot, publication = await slots.slot(), await slots.publication()
+        slot, publication = await slots.slot(), await slots.publication.facts()
         setup = setup.but(
             own_slot=not slot or setup.slot == plan.name,
             own_publication=not publication or setup.publication == plan.name,
@@ -156,8 +158,9 @@ class Examination:
                     f"Run GRANT {owner} TO {session.user}, or name a publication that the owner has made.",
                 )
         elif not all(leaf.published for leaf in leaves(family)):
-            name = session.quote(setup.publication)
-            if (await Slots(session, setup).publication() or {}).get("via_root") and leaves(family)[0].link:
+            publication = Publication(session, setup.publication)
+            name = publication.quoted
+            if (await publication.facts() or {}).get("via_root") and leaves(family)[0].link:
                 add(
                     f"Publication {setup.publication} hides the partitions of {extract.label}.",
                     f"Run ALTER PUBLICATION {name} SET (publish_via_partition_root = false).",

@@ -13,6 +13,7 @@ from headrace.connectors.postgres.wal.places import Visible
 from headrace.messages.survey import Extract
 from headrace.tables import Column, Model
 
+TEXTS = {25, 1043}  # text and varchar, between which a column moves freely.
 _FIRST_USER_OID = 16384
 
 
@@ -53,6 +54,11 @@ class Form(Model):
         """None if it is dropped, or not yet there."""
         found = self.attributes[number - 1] if 0 < number <= len(self.attributes) else None
         return found if found and found.name is not None else None
+
+    @property
+    def has_first_file(self) -> bool:
+        """If not, a rewrite may have given columns values that `missing` does not tell."""
+        return self.file == self.oid
 
     def number_of(self, name: str) -> int:
         return next(number for number, each in self.live if each.name == name)
@@ -100,6 +106,18 @@ class Look(NamedTuple):
     visible: Visible
     families: dict[int, Family]
     types: dict[int, frozenset[str]]
+
+    def agrees(self, other: "Look") -> bool:
+        """But for files: an application may truncate a table many times a second."""
+
+        def forms(look: Look) -> list[Form]:
+            return [form for family in look.families.values() for form in family.values()]
+
+        ours, theirs = forms(self), forms(other)
+        return (len(ours), self.types) == (len(theirs), other.types) and all(
+            one is another or one.but(file=another.file, writers=another.writers) == another
+            for one, another in zip(ours, theirs, strict=True)
+        )
 
     def types_of(self, family: Family) -> dict[int, frozenset[str]]:
         return {oid: self.types[oid] for oid in _type_oids([family]) if oid in self.types}

@@ -49,6 +49,7 @@ class PostgresLog:
         self._tables = Tables(session, self._decoder, watch, survey, copied)
         self._given = self._released = position.order
         self._data, self._offset = b"", 0
+        self._begun = 0  # The order of a transaction of which we have given only a part.
         self._ahead_seconds = 0.0
         self._last: Amendment | None = None  # Nothing follows it.
         self.retained_bytes: int | None = None
@@ -119,7 +120,7 @@ class PostgresLog:
         decoder, tables, started = self._decoder, self._tables, time.monotonic()
         while True:
             trouble = None
-            match await self._walk(most):
+            match await self._walk(0 if self._begun else most):
                 case Halt.FULL:
                     return await self._stretch()
                 case Halt.DRAINED if not await self._refill(time.monotonic() - started):
@@ -195,7 +196,7 @@ class PostgresLog:
         if await self._watch.has_new_labels(images):
             self._last = await self._watch.amendment(self._given)
             return self._last
-        position = None if decoder.order else self._give()
+        position, self._begun = None if decoder.order else self._give(), decoder.order
         return Changes(await self._tables.completed(images), truncations, position, when)
 
     def _give(self) -> Position:
@@ -207,7 +208,7 @@ class PostgresLog:
         position, when, images = self._decoder.position, self._time(), self._tables.take()
         images = {n: each.filter(pc.less_equal(each.order, position)) for n, each in images.items()}
         images = {number: each for number, each in images.items() if len(each)}
-        if position == self._given or await self._watch.has_new_labels(images):
+        if self._begun or position == self._given or await self._watch.has_new_labels(images):
             self._last = await self._watch.amendment(self._given, trouble)
             return self._last
         self._last = await self._watch.amendment(position, trouble)

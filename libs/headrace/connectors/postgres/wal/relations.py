@@ -4,9 +4,7 @@ import struct
 from collections import defaultdict
 from typing import NamedTuple, Self
 
-from headrace.connectors.postgres.wal.forms import Attribute, Form, is_sent
-
-_TEXTS = {25, 1043}  # text and varchar, between which a column moves freely.
+from headrace.connectors.postgres.wal.forms import TEXTS, Attribute, Form, is_sent
 
 
 class Field(NamedTuple):
@@ -74,7 +72,7 @@ class Relation(NamedTuple):
 
 def _may_be(field: Field, versions: list[Attribute]) -> bool:
     types = {each.type for each in versions}
-    return not types or field.type in types or (field.type in _TEXTS and bool(types & _TEXTS))
+    return not types or field.type in types or (field.type in TEXTS and bool(types & TEXTS))
 
 
 def truncated(message: bytes) -> frozenset[int]:

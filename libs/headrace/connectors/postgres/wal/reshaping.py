@@ -119,6 +119,8 @@ def causes_of(label: str, change: Reshaping, table: Table) -> Iterator[str]:
             yield f"Column {old.name} of {label} was renamed to {column.name}."
         if (old.native_type, old.collation) != (column.native_type, column.collation):
             yield f"Column {column.name} of {label} is now of type {column.native_type}."
+        if (old.default and old.default.text) != (column.default and column.default.text):
+            yield f"Column {column.name} of {label} has another default."
         if column.nullable and not old.nullable:
             yield f"Column {column.name} of {label} may now be NULL."
     for name in sorted(_rules(before) - _rules(table)):

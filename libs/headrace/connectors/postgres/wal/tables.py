@@ -13,8 +13,9 @@ from headrace.connectors.postgres.wal.watch import Trouble, Watch
 from headrace.formats.changes import Images, Truncation, images_schema
 from headrace.messages.log import Moment
 from headrace.messages.survey import Extract, SourceSurvey
-from headrace.tables import Expression, Kind
+from headrace.tables import Expression
 
+_SMALL_BYTES = 16 << 10
 _UNCLEAR = "was altered in a way that leaves open which columns the log means"
 
 _BOUND = """
@@ -25,9 +26,7 @@ SELECT pg_get_partition_constraintdef($1), ARRAY(
     -- What a default partition takes changes with its siblings. A hash is of no use to a target.
     EXISTS (SELECT FROM pg_partition_ancestors($1) a JOIN pg_partitioned_table ON partrelid = a.relid
             WHERE partstrat = 'h' OR 0 = ANY(partattrs::int2[])
-               OR partdefid IN (SELECT relid FROM pg_partition_ancestors($1))),
-    EXISTS (SELECT FROM pg_partition_ancestors($1) JOIN pg_partitioned_table ON partrelid = relid
-            WHERE partstrat = 'r')
+               OR partdefid IN (SELECT relid FROM pg_partition_ancestors($1)))
 """
 
 
@@ -44,6 +43,7 @@ class Tables:
         self._owners = {oid: number for number, state in watch.states.items() for oid in state.family}
         self._relations: dict[int, Relation] = {}
         self._rows: dict[int, Rows] = {}
+        self._busy: set[int] = set()
         self._copied = copied
 
     def _rows_of(self, number: int) -> Rows:
@@ -93,6 +93,8 @@ class Tables:
                 return Trouble(number)
             if possible is None or (not as_known and now.attributes != known.attributes):
                 return Trouble(number, _UNCLEAR)
+            if not as_known and not state.earlier and not known.has_first_file:
+                return Trouble(number, _UNCLEAR)
             numbers = numbers if as_known else possible
         assert numbers is not None
         binding = _binding(extract, state, known, relation, numbers)
@@ -124,19 +126,22 @@ class Tables:
         watch = self._watch
         if watch.is_gone(watch.states[number], look) or watch.is_changed(number, look):
             return Trouble(number)
-        [(text, names, elusive, ranged)] = await self._session.fetch(_BOUND, oid)
-        types = {column.name: column.type for column in self._extracts[number].table.columns}
-        # A target may put text and enums in another order.
-        if text and not elusive and all(name in types for name in names):
-            unsure = ranged and any(types[name].kind in (Kind.TEXT, Kind.ENUM) for name in names)
-            if not unsure and (term := portable.parse(text, "postgres", types)):
+        [(text, names, elusive)] = await self._session.fetch(_BOUND, oid)
+        columns = {column.name: column for column in self._extracts[number].table.columns}
+        if text and not elusive:
+            term = portable.parse(text, "postgres", {name: column.type for name, column in columns.items()})
+            if term and portable.as_filter(term, columns):
                 return Expression(text=text, portable=term, columns=tuple(names))
         name = watch.states[number].family[oid].name
         return Trouble(number, f"had its partition {name} emptied, and no condition tells those rows", False)
 
     def take(self) -> dict[int, Images]:
         self._decoder.restart()
-        return {number: Images(rows.take()) for number, rows in self._rows.items() if rows.rows}
+        images = {number: Images(rows.take()) for number, rows in self._rows.items() if rows.rows}
+        for number in self._busy - images.keys():
+            self._rows[number].take()  # It has kept room for as much again.
+        self._busy = {number for number, each in images.items() if each.batch.nbytes > _SMALL_BYTES}
+        return images
 
     async def completed(self, images: Mapping[int, Images]) -> dict[int, Images]:
         states = self._watch.states

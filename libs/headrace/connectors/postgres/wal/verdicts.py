@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 
-from headrace.connectors.postgres.wal.forms import Attribute, Family, Form, Look, State, leaves
+from headrace.connectors.postgres.wal.forms import TEXTS, Attribute, Family, Form, Look, State, leaves
 from headrace.connectors.postgres.wal.identities import identity_of
 from headrace.messages.survey import Extract
 
-_TEXTS = {25, 1043}  # text and varchar.
 _NUMERIC = 1700
 
 
@@ -34,6 +33,7 @@ def is_changed(extract: Extract, state: State, look: Look) -> bool:
     return (
         family.keys() != state.family.keys()
         or any(_shape(form) != _shape(family[oid]) for oid, form in state.family.items())
+        or not all(leaf.published for leaf in leaves(family))
         or _identity(extract, state, family) != extract.identity
         or is_loosened(state, look)
     )
@@ -64,11 +64,15 @@ def reason_to_renew(extract: Extract, state: State, look: Look, files: Mapping[i
     for oid, old in state.family.items():
         if oid not in family or (oid != state.oid and family[oid].link != old.link):
             return f"lost its partition {old.name}"
+    altered = state.root.attributes != family[state.oid].attributes
     for new in (form for oid, form in family.items() if oid not in state.family):
-        if not new.born_there or (new.sort != "p" and not new.published):
+        unclear = not new.published or (altered and not new.has_first_file)
+        if not new.born_there or (new.sort != "p" and unclear):
             return f"gained the partition {new.name}, whose rows are not in the log"
     if _identity(extract, state, family) != extract.identity:
         return "has another key or replica identity"
+    if not all(leaf.published for leaf in leaves(family)):
+        return "had no replica identity for a while, and was taken out of the publication"
     for oid, marks in state.types.items():
         now = look.types.get(oid, marks)
         if not marks <= now or not all(mark.startswith("label") for mark in now - marks):
@@ -103,7 +107,7 @@ def _reason(old: Attribute | None, new: Attribute, rewritten: bool) -> str | Non
 
 def _only_wider(old: Attribute, new: Attribute) -> bool:
     """Given that the rows were not rewritten, or were emptied before."""
-    if old.type != new.type and not {old.type, new.type} <= _TEXTS:
+    if old.type != new.type and not {old.type, new.type} <= TEXTS:
         return False
     if old.modifier == new.modifier or new.modifier < 0:
         return True

@@ -7,12 +7,14 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
-from headrace.connectors.database.catalog import PROGRESS_TABLE, Path, path_of
+from headrace.connectors.database.catalog import Path, path_of
 from headrace.connectors.postgres.catalog import PostgresCatalog
 from headrace.connectors.postgres.session import PostgresSession
 from headrace.connectors.postgres.wal.amending import Draft
-from headrace.connectors.postgres.wal.forms import Look, Looker, State, leaves, read_types
+from headrace.connectors.postgres.wal.forms import Form, Look, Looker, State, leaves, read_types
+from headrace.connectors.postgres.wal.newcomers import Newcomers
 from headrace.connectors.postgres.wal.places import log_end
+from headrace.connectors.postgres.wal.publications import Publication
 from headrace.connectors.postgres.wal.slots import RESET, Setup
 from headrace.connectors.postgres.wal.verdicts import is_changed, is_loosened
 from headrace.errors import Refused
@@ -20,18 +22,10 @@ from headrace.messages.amendments import Amendment
 from headrace.messages.log import Moment, Position
 from headrace.messages.plan import SourcePlan
 from headrace.messages.survey import SourceSurvey
+from headrace.tables import Table
 
 _ANSWER_SECONDS = 30
 
-_NEWCOMERS = f"""
-SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-WHERE relkind IN ('r', 'p') AND relpersistence <> 't' AND relnatts > 0 AND relname <> '{PROGRESS_TABLE}'
-  AND NOT EXISTS (SELECT FROM unnest($1::oid[]) known WHERE known = c.oid)
-  AND (nspname = $2 AND NOT relispartition
-       OR (nspname, relname) IN (SELECT * FROM unnest($3::text[], $4::text[])))
-  AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')
-ORDER BY 1, 2
-"""
 _STATUS = """
 SELECT extract(epoch FROM clock_timestamp())::float8,
     (SELECT (pg_current_wal_insert_lsn() - restart_lsn)::int8 FROM pg_replication_slots WHERE slot_name = $1),
@@ -68,14 +62,15 @@ class Watch:
             n: State.of(extract) for n, extract in enumerate(survey.extracts) if not extract.retired
         }
         self._looker, self._lock = Looker(session, self.setup.publication), asyncio.Lock()
-        self._catalog = PostgresCatalog(session)
+        self._newcomers = Newcomers(session, plan, survey.namespace)
+        self._publication = Publication(session, self.setup.publication, self.setup.stored_too)
         # Files other than the surveyed ones that hold just what the log has told: after a TRUNCATE, say.
         known = {oid for state in self.states.values() for oid in state.family}
         self._files = {oid: file for oid, file in json.loads(position.resume or "[]") if oid in known}
         self.resume = position.resume
         self.due: int | None = None  # The order at which the catalog's changes are to take effect.
         self._gone: set[int] = set()  # By then.
-        self._due_for: object = None
+        self._due_for: tuple[Look, list[Path]] | None = None
         self._last: Look | None = None
 
     @asynccontextmanager
@@ -154,74 +149,68 @@ class Watch:
         """Set `due` if the catalog has changed. With `anew`, move it to take in all changes until now."""
         async with self.asking():
             look = await self._look()
+            for family in look.families.values() if self.setup.own_publication else ():
+                if self._publication.harms(family):
+                    await self._publication.withdraw(family, len(self._survey.extracts))
             gone = {number for number, state in self.states.items() if self.is_gone(state, look)}
             for number in self.states.keys() - gone:
-                self._require_published(number, look)
+                await self._require_published(number, look)
             if self.due is not None and not anew:
                 return
-            added = await self._newcomers(look)
-            if (look[1:], added) != self._due_for and (
-                gone or added or any(self.is_changed(number, look) for number in self.states)
-            ):
+            added = await self._newcomers.find(self._roots(look), at_once=anew)
+            if self._due_for and look.agrees(self._due_for[0]) and added == self._due_for[1]:
+                return
+            if gone or added or any(self.is_changed(number, look) for number in self.states):
                 self.due = await log_end(self.session, beyond=True)
-                self._gone, self._due_for = gone, (look[1:], added)
+                self._gone, self._due_for = gone, (look, added)
 
-    def _require_published(self, number: int, look: Look) -> None:
+    def _roots(self, look: Look) -> list[Form]:
+        return [look.families[s.oid][s.oid] for s in self.states.values() if not self.is_gone(s, look)]
+
+    async def _require_published(self, number: int, look: Look) -> None:
         state = self.states[number]
-        for leaf in leaves(look.families[state.oid]):
-            if not leaf.published and leaf.oid in state.family:
+        missing = {leaf.oid for leaf in leaves(look.families[state.oid]) if not leaf.published}
+        if missing & state.family.keys():
+            record = await self._publication.record() if self.setup.own_publication else None
+            if not record or state.oid not in record.withdrawn:
                 raise Refused(
                     f"Publication {self.setup.publication} no longer has all changes of"
                     f" {self._survey.extracts[number].label}, so the log may lack some.",
                     remedy=RESET,
                 )
 
-    async def _newcomers(self, look: Look) -> list[Path]:
-        home, named = self._survey.namespace, []
-        roots = [look.families[s.oid][s.oid] for s in self.states.values() if not self.is_gone(s, look)]
-        followed = {Path(root.namespace, root.name) for root in roots}
-        for name in (table.name for table in self._plan.tables):
-            readings = [
-                Path(home, name),
-                *(Path(name[:n], name[n + 1 :]) for n, c in enumerate(name) if c == "."),
-            ]
-            named += readings if followed.isdisjoint(readings) else []
-        rows = await self.session.fetch(
-            _NEWCOMERS,
-            [root.oid for root in roots],
-            home if self._plan.every_table else None,
-            [path.namespace for path in named],
-            [path.name for path in named],
-        )
-        return [Path(*row) for row in rows]
-
     async def amendment(self, position: int, trouble: Trouble | None = None) -> Amendment:
         """For all that has changed, but a table that is dropped stays until the log has told all of it."""
+        is_due = self.due is not None and position >= self.due
+        await self.poll()
         async with self._lock:
-            await self._catalog.enter(self._survey.namespace)
-            while True:
-                look = await self._look()
-                changed = [number for number in self.states if self.is_changed(number, look)]
-                roots = {n: look.families[self.states[n].oid][self.states[n].oid] for n in changed}
-                paths = {number: Path(root.namespace, root.name) for number, root in roots.items()}
-                tables = await self._catalog.tables(list(paths.values()))
-                if (await self._look())[1:] == look[1:]:
-                    break
+            look, tables = await self._changed_tables()
             draft = Draft(self.session, look, position, await log_end(self.session))
-            is_due = self.due is not None and position >= self.due
-            added = await self._newcomers(look) if is_due else []
+            added = await self._newcomers.find(self._roots(look)) if is_due else []
+        taken = {*added, *map(path_of, tables.values())}
+        partitions = {oid for root, family in look.families.items() for oid in family if oid != root}
         for number, state in self.states.items():
-            extract, own = (
-                self._survey.extracts[number],
-                trouble if trouble and trouble.table == number else None,
-            )
+            extract, is_cause = self._survey.extracts[number], bool(trouble and trouble.table == number)
             if self.is_gone(state, look):
-                succeeded = path_of(extract.table) in (*added, *paths.values())
-                if own or succeeded or (is_due and number in self._gone):
-                    draft.drop(number, extract, unread=own is not None)
-            elif own and own.reason:
-                draft.renew(number, extract, state, own.reason, is_ddl=own.is_ddl)
-            elif number in paths:
+                succeeded = path_of(extract.table) in taken or state.oid in partitions
+                if is_cause or succeeded or (is_due and number in self._gone):
+                    draft.drop(number, extract, unread=is_cause)
+            elif trouble and is_cause and trouble.reason:
+                draft.renew(number, extract, state, trouble.reason, is_ddl=trouble.is_ddl)
+            elif number in tables:
                 fresh = number in self._copied and position < self._copied[number].high
-                draft.change(number, extract, state, tables[paths[number]], self._files, fresh)
+                draft.change(number, extract, state, tables[number], self._files, fresh)
         return draft.amendment(added)
+
+    async def _changed_tables(self) -> tuple[Look, dict[int, Table]]:
+        catalog = PostgresCatalog(self.session)
+        await catalog.enter(self._survey.namespace)
+        while True:
+            look = await self._look()
+            roots = {
+                n: look.families[s.oid][s.oid] for n, s in self.states.items() if self.is_changed(n, look)
+            }
+            paths = {number: Path(root.namespace, root.name) for number, root in roots.items()}
+            tables = await catalog.tables(list(paths.values()))
+            if look.agrees(await self._look()) and len(tables) == len(paths):
+                return look, {number: tables[path] for number, path in paths.items()}
