@@ -38,14 +38,23 @@ def _is_plain(index: Index) -> bool:
     return index.unique and not index.partial and len(index.columns) == len(index.parts)
 
 
-def dropped_rules(refit: Refit) -> Iterator[Index | Check]:
-    found: list[Index | Check] = [*_indexes(refit), *_checks(refit)]
+def parts_of(refit: Refit) -> Iterator[tuple[Table, Table, Table]]:
+    """The source's table before and after, and the target's; then the same for each partition."""
+    yield refit.change.before, refit.site.table, refit.now
+    after, now = ({part.name: part for part in table.family()} for table in (refit.site.table, refit.now))
+    for part in list(refit.change.before.family())[1:]:
+        if part.name in after and part.name in now:
+            yield part, after[part.name], now[part.name]
+
+
+def dropped_rules(refit: Refit, before: Table, after: Table, now: Table) -> Iterator[Index | Check]:
+    found: list[Index | Check] = [*_indexes(refit, before, after, now), *_checks(refit, before, after, now)]
     if refit.placement.created:  # MySQL drops no column that a check needs.
-        found += (check for check in refit.now.checks if set(check.condition.columns) & set(refit.dropped))
+        found += (check for check in now.checks if set(check.condition.columns) & set(refit.dropped))
     return (r for r in dict.fromkeys(found) if not (isinstance(r, Check) and r.condition.of_domain))
 
 
-def _indexes(refit: Refit) -> Iterator[Index]:
+def _indexes(refit: Refit, before: Table, after: Table, now: Table) -> Iterator[Index]:
     def stays(old: Index, new: Index) -> bool:
         same = [*new.columns] == _later(refit, old.columns) and _restricts(new)
         same &= old.partial == new.partial
@@ -53,16 +62,14 @@ def _indexes(refit: Refit) -> Iterator[Index]:
             same &= [part.prefix for part in old.parts] == [part.prefix for part in new.parts]
         return same and (old.name == new.name or (_is_plain(old) and len(old.parts) == len(new.parts)))
 
-    for old in filter(_restricts, refit.change.before.indexes):
-        if not any(stays(old, new) for new in refit.site.table.indexes):
+    for old in filter(_restricts, before.indexes):
+        if not any(stays(old, new) for new in after.indexes):
             columns = _in_target(refit, old.uses or old.columns)
-            alike = [i for i in refit.now.indexes if _restricts(i) and set(i.uses or i.columns) == columns]
+            alike = [i for i in now.indexes if _restricts(i) and set(i.uses or i.columns) == columns]
             yield from _named(refit, old, alike) or filter(_is_plain, alike if _is_plain(old) else ())
 
 
-def _checks(refit: Refit) -> Iterator[Check]:
-    before, after = refit.change.before, refit.site.table
-
+def _checks(refit: Refit, before: Table, after: Table, now: Table) -> Iterator[Check]:
     def stays(old: Check, new: Check) -> bool:
         # A server prints the same condition in other words once its columns have other names or types.
         reworded = _forms(before, old.condition.columns) != _forms(
@@ -73,7 +80,7 @@ def _checks(refit: Refit) -> Iterator[Check]:
     for old in before.checks:
         if not any(stays(old, new) for new in after.checks):
             columns, ours = _in_target(refit, old.condition.columns), old.condition
-            alike = [check for check in refit.now.checks if set(check.condition.columns) == columns]
+            alike = [check for check in now.checks if set(check.condition.columns) == columns]
             yield from _named(refit, old, alike) or (
                 check
                 for check in alike
@@ -86,15 +93,13 @@ def _forms(table: Table, names: Sequence[str]) -> list[tuple[str, str]]:
     return sorted((column.name, column.native_type) for column in table.columns if column.name in names)
 
 
-def dropped_keys(refit: Refit) -> Iterator[ForeignKey]:
+def dropped_keys(refit: Refit, before: Table, after: Table, now: Table) -> Iterator[ForeignKey]:
     def stays(old: ForeignKey, new: ForeignKey) -> bool:
         same = [*new.columns] == _later(refit, old.columns) and len(new.columns) == len(old.columns)
         same &= (old.on_delete, old.on_update) == (new.on_delete, new.on_update)
         return same and (old.name == new.name or old.parent == new.parent)
 
-    for old in refit.change.before.foreign_keys:
-        if not any(stays(old, new) for new in refit.site.table.foreign_keys):
-            alike = [
-                key for key in refit.now.foreign_keys if set(key.columns) == _in_target(refit, old.columns)
-            ]
+    for old in before.foreign_keys:
+        if not any(stays(old, new) for new in after.foreign_keys):
+            alike = [key for key in now.foreign_keys if set(key.columns) == _in_target(refit, old.columns)]
             yield from _named(refit, old, alike) or (key for key in alike if key.parent.endswith(old.parent))

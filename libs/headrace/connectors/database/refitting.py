@@ -3,7 +3,8 @@
 from collections.abc import AsyncIterator, Iterator
 
 from headrace.connectors.database.adjustments import fact
-from headrace.connectors.database.loosening import dropped_rules
+from headrace.connectors.database.catalog import path_of
+from headrace.connectors.database.loosening import dropped_rules, parts_of
 from headrace.connectors.database.reshaper import Refit, Reshaper
 from headrace.connectors.database.session import Session
 from headrace.errors import Refused
@@ -75,10 +76,16 @@ class Refitter:
         if refit.emptied:
             rows = self._sql.rows_of(refit.now.but(**self._site.path._asdict()))
             yield refit.step("new copy", [f"DELETE FROM {rows}"])
-        rules = list(dropped_rules(refit))
-        for rule in rules:
-            kind, drop = type(rule).__name__, reshaper.drop(self._site.path, refit.now, rule)
-            yield refit.step(f"dropped {kind.lower()} {rule.name}", [drop], lacks=[fact(kind, rule.name)])
+        rules = []
+        for before, after, now in parts_of(refit):
+            path = self._site.path if now is refit.now else path_of(now)
+            for rule in dropped_rules(refit, before, after, now):
+                rules.append(rule)
+                kind, drop = type(rule).__name__, reshaper.drop(path, now, rule)
+                step = refit.step(
+                    f"dropped {kind.lower()} {rule.name}", [drop], lacks=[fact(kind, rule.name)]
+                )
+                yield step.but(path=path)
         for step in (*await reshaper.begin(refit, rules), *self._names(), *self._loosened()):
             yield step
         for old, new, target in retyped(refit):

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from headrace.connectors.database.adjustments import fact
 from headrace.connectors.database.catalog import Catalog, Path, path_of
-from headrace.connectors.database.loosening import dropped_keys
+from headrace.connectors.database.loosening import dropped_keys, parts_of
 from headrace.connectors.database.refitting import retyped
 from headrace.connectors.database.reshaper import Refit, Reshaper, renamed_key
 from headrace.messages.layout import Adjustment, Statement
@@ -83,8 +83,11 @@ class Relinker:
         ours, theirs = self._refits.get(child), self._refits.get(parent)
         places = {*((child, n) for n in key.columns), *((parent, n) for n in key.parent_columns)}
         lost = {(path, name) for path, refit in self._refits.items() for name in refit.dropped}
+        parts = [part for part in parts_of(ours) if part[2].name == table.name] if ours else []
         followed = {child, parent} & self._labels.keys()
-        if (ours and key in dropped_keys(ours)) or ({child, parent} & self._abandoned and followed):
+        if (ours and any(key in dropped_keys(ours, *part) for part in parts)) or (
+            {child, parent} & self._abandoned and followed
+        ):
             return self._drop(child, table, key)
         if places & lost:  # The server refuses for a key of the user's own.
             return self._drop(child, table, key) if child in self._labels else None
