@@ -34,11 +34,10 @@ def _renewing(job: Job, amendment: Amendment) -> Amendment:
     renewed = {
         n for change in amendment.reshaped if (n := change.table) in waiting and layout.placements[n].created
     }
-    same_engine = job.engine(job.plan.sources[0]) == job.engine(job.plan.target)
     renewed |= {
         change.table
         for change in amendment.reshaped
-        if not change.is_repeatable(after.extracts[change.table].table, same_engine=same_engine)
+        if not change.is_repeatable(after.extracts[change.table].table, layout.dialect)
     }
     renewed |= set(amendment.renewed)
     # A child's rows must not be older than its parent's: the cascades in between would be missed.

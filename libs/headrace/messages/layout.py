@@ -45,6 +45,7 @@ class Placement(Model):
 class Layout(Model):
     version: Literal[1] = 1
     database: str = ""  # Equal for the same target, however it was reached.
+    dialect: str = ""
     namespace: str = ""  # The one that the plan chose.
     placements: tuple[Placement, ...]  # By table number.
     creation: tuple[tuple[str, ...], ...] = ()  # Each group is one transaction, where the engine can.

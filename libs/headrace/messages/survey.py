@@ -52,9 +52,9 @@ class Reshaping(Model):
     # The constant that the old rows hold in a new column, unless NULL.
     fills: dict[str, Expression] = Field(default_factory=dict)
 
-    def is_repeatable(self, after: Table, *, same_engine: bool) -> bool:
-        """Whether a target that is altered likewise is sure to end up with the source's values."""
-        old = {column.name: column for column in self.before.columns}
+    def is_repeatable(self, after: Table, dialect: str) -> bool:
+        """Whether a target of `dialect`, altered likewise, is sure to end up with the source's values."""
+        old, same_engine = {column.name: column for column in self.before.columns}, after.dialect == dialect
         for column in after.columns:
             origin, fill = old.get(self.origins.get(column.name, "")), self.fills.get(column.name)
             if origin:

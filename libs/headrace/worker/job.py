@@ -11,7 +11,7 @@ from headrace.connectors.contract import Source, Tag, Target
 from headrace.lanes.names import Lane
 from headrace.messages.connections import Connection
 from headrace.messages.layout import Layout, Routes
-from headrace.messages.plan import Plan, SourcePlan, TargetPlan
+from headrace.messages.plan import Plan, SourcePlan
 from headrace.messages.reports import Level, LogReport, ReadingReport
 from headrace.messages.runs import Step, Task
 from headrace.messages.survey import Survey
@@ -57,7 +57,7 @@ class Job:
         connection = self._connections[plan.connection_id]
         return connectors()[connection.connector].source(connection, plan, self._tag)
 
-    def engine(self, plan: SourcePlan | TargetPlan) -> str:
+    def engine(self, plan: SourcePlan) -> str:
         return self._connections[plan.connection_id].connector
 
     def target(self) -> AbstractAsyncContextManager[Target]:

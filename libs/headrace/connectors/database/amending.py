@@ -174,6 +174,13 @@ class Amender:
         columns = [c for refit in self._refits for c in refit.site.table.columns if c != refit.origin_of(c)]
         texts = [f"{c.native_type} {c.default.text if c.default else ''}" for c in columns]
         texts += [c.sequence.name for c in columns if c.sequence and c.sequence.style == "shared"]
+        # An enum that has gained a label may lie deep within a type that both ends have.
+        texts += [
+            c.native_type
+            for refit in self._refits
+            for c in refit.site.table.columns
+            if (target := refit.target_of(c)) and target.base_type == c.base_type
+        ]
         source = _needing(
             self._sites[0].source, " ".join(texts), odd=any(c.type.kind is Kind.OTHER for c in columns)
         )

@@ -62,7 +62,9 @@ class DatabaseTarget(Generic[S]):
             with self._keeping_progress():
                 layout = await self._debts.take_over(sites, layout)
         notes = (*self._architect.notes, *(note for site in sites for note in site.notes))
-        return layout.but(database=self._session.identity, namespace=self._home, notes=notes)
+        return layout.but(
+            database=self._session.identity, dialect=self._session.dialect, namespace=self._home, notes=notes
+        )
 
     async def amend(self, survey: Survey, layout: Layout) -> Layout:
         amended = await Amender(self._session, self._catalog, self._architect, survey, layout).amend()
