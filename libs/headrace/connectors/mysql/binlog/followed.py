@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from headrace.connectors.mysql.binlog import charsets, fields, rows
 from headrace.connectors.mysql.binlog.events import HEADER, Reading
-from headrace.connectors.mysql.binlog.states import TableState, whole_table
+from headrace.connectors.mysql.binlog.states import whole_table
 from headrace.connectors.mysql.session import MySQLSession
 from headrace.formats.changes import Images, images_schema
 from headrace.formats.columns import Builders
@@ -33,8 +33,8 @@ class Followed:
         for number, extract in enumerate(survey.extracts):
             if extract.retired:
                 continue
-            # Rows from before its survey may have another form, and its copy has them.
-            after = min(TableState.of(extract).since, copied[number].low) if number in copied else 0
+            # Its copy has the earlier changes, and those from before its survey may have another form.
+            after = copied[number].low if number in copied else 0
             path = session.match(extract.table.namespace), session.match(extract.table.name)
             self._extracts[path] = number, extract, after
             for column in extract.logged:
