@@ -63,5 +63,6 @@ async def prepared_events(
     """The events of one XA transaction, in pieces. The iterator blocks."""
     async with await connect() as session:
         reader = Reader(start, _ANYWHERE, followed, is_mariadb=session.is_mariadb, gathers=True)
+        reader.walker.most_changes = 0  # It must not go on to decode the next transaction.
         steps = reader.steps(await dump.request(session, start))
         yield (step for step in takewhile(lambda _: reader.place == start, steps) if isinstance(step, bytes))

@@ -31,7 +31,8 @@ class Form(IntEnum):
     PLAIN = auto()  # Bytes, or UTF-8.
     MAPPED = auto()  # Text that needs a table of letters.
     WIDE = auto()
-    WIDE_LITTLE = auto()
+    UTF16 = auto()
+    UTF16_LITTLE = auto()
     JSON = auto()
     GEOMETRY = auto()
     UUID = auto()
@@ -138,7 +139,7 @@ def _described(column: Column, field: Field, letters: Mapping[str, bytes]) -> Fi
         bounds = array("i", accumulate(map(len, labels), initial=0)).tobytes()
         return replace(field, size=len(labels), labels=b"".join(labels), label_bounds=bounds)
     if column.charset in charsets.WIDE:
-        form = Form.WIDE_LITTLE if column.charset == "utf16le" else Form.WIDE
+        form = {"utf16": Form.UTF16, "utf16le": Form.UTF16_LITTLE}.get(column.charset, Form.WIDE)
         return replace(field, form=form, size=charsets.WIDE[column.charset])
     if column.charset not in charsets.UTF8:
         return replace(field, form=Form.MAPPED, letters=letters[column.charset])

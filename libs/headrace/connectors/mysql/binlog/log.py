@@ -12,7 +12,7 @@ from headrace.connectors.mysql.binlog.events import Query
 from headrace.connectors.mysql.binlog.followed import Followed
 from headrace.connectors.mysql.binlog.interpreter import Interpreter
 from headrace.connectors.mysql.binlog.places import Place
-from headrace.connectors.mysql.binlog.reader import Due, Reader, Steps, Undone, Unheld
+from headrace.connectors.mysql.binlog.reader import Due, Reader, Step, Steps, Undone, Unheld
 from headrace.connectors.mysql.session import MySQLSession
 from headrace.errors import HeadraceError
 from headrace.formats.changes import Changes, Truncation
@@ -85,20 +85,28 @@ class BinaryLog:
             await asyncio.gather(self._reading, return_exceptions=True)
         await self._detour.aclose()
 
+    async def begin(self) -> None:
+        """Read the start of the file, and so refuse another of the same name even if nothing more is read."""
+        self._reader.walker.most_changes = 0
+        await self._step()
+        await self.measure()
+
+    async def _step(self) -> Step:
+        with (
+            explained(
+                "The source's binary log cannot be read",
+                remedy="Correct that, and start again to resume.",
+                if_denied=f"Run GRANT REPLICATION SLAVE ON *.* TO {self._session.user}.",
+            ),
+            detours.needing(self._given),
+        ):
+            return await self._dumping.call(lambda _: next(self._steps))
+
     async def _read(self, most: int) -> Changes | Amendment:
         reader, walker = self._reader, self._reader.walker
         walker.most_changes = max(most, 1)
         while not self._amendment:
-            with (
-                explained(
-                    "The source's binary log cannot be read",
-                    remedy="Correct that, and start again to resume.",
-                    if_denied=f"Run GRANT REPLICATION SLAVE ON *.* TO {self._session.user}.",
-                ),
-                detours.needing(self._given),
-            ):
-                step = await self._dumping.call(lambda _: next(self._steps))
-            match step:
+            match step := await self._step():
                 case Due():
                     if not walker.inside:
                         await self._detour.aclose()
@@ -161,7 +169,7 @@ async def open_log(
         steps = reader.steps(await dump.request(dumping, place))
         interpreter = Interpreter(session, plan, survey, copied, notify)
         log = BinaryLog(session, dumping, connect, followed, reader, steps, interpreter)
-        await log.measure()
+        await log.begin()
         measuring = asyncio.create_task(log.keep_measuring())
         try:
             yield log

@@ -54,12 +54,12 @@ cdef int print_mapped(Bytes* out, Cursor text, const uint32_t* letters) except -
     return 0
 
 
-cdef int print_wide(Bytes* out, Cursor text, int unit, bint little) except -1 nogil:
-    """UCS-2, UTF-16 or UTF-32."""
+cdef int print_wide(Bytes* out, Cursor text, int unit, bint pairs, bint little) except -1 nogil:
+    """UCS-2, UTF-16 or UTF-32. Only UTF-16 has `pairs`; in the others the server lets a surrogate pass."""
     cdef uint64_t code, low
     while text.at < text.end:
         code = number(&text, unit) if little else big_endian(skip(&text, unit), unit)
-        if 0xD800 <= code < 0xE000:
+        if pairs and 0xD800 <= code < 0xE000:
             low = number(&text, unit) if little else big_endian(skip(&text, unit), unit)
             if code >= 0xDC00 or not 0xDC00 <= low < 0xE000:
                 malformed("a text holds half of a surrogate pair")

@@ -19,7 +19,8 @@ cdef enum Form:
     PLAIN
     MAPPED
     WIDE
-    WIDE_LITTLE
+    UTF16
+    UTF16_LITTLE
     JSON
     GEOMETRY
     UUID

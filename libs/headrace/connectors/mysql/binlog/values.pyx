@@ -141,8 +141,8 @@ cdef int put_value(Builder* column, const Field* field, Cursor value, Bytes* scr
         print_labels(out, field, little_endian(value.at, field.width))
     elif form == MAPPED:
         print_mapped(out, value, field.letters)
-    elif form == WIDE or form == WIDE_LITTLE:
-        print_wide(out, value, field.size, form == WIDE_LITTLE)
+    elif form == WIDE or form == UTF16 or form == UTF16_LITTLE:
+        print_wide(out, value, field.size, form != WIDE, form == UTF16_LITTLE)
     elif form == JSON:
         print_document(out, value)
     else:
