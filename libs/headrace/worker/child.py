@@ -68,7 +68,7 @@ async def _job(
     async with store.transaction() as tx:
         await tasks.hold(tx, task)
         checkpoint = await checkpoints.load(tx, task)
-        ends = [*(checkpoint.plan.sources if task.role == "reader" else ()), checkpoint.plan.target]
+        ends = checkpoint.plan.sources if task.role == "reader" else [checkpoint.plan.target]
         known = {end.connection_id: await connections.get(tx, end.connection_id, settings) for end in ends}
     return Job(task, settings, checkpoint, draining, known, store, channel)
 
