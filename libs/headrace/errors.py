@@ -1,5 +1,6 @@
 """Errors that users see. Each names its cause and its remedy, and says whether trying again can help."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 
@@ -22,6 +23,14 @@ class Refused(HeadraceError):
     """Trying again cannot help: someone has to change something."""
 
     retry = Retry.NEVER
+
+
+class SchemaChanged(Refused):
+    def __init__(self, sentences: Iterable[str]) -> None:
+        super().__init__(
+            f"The source's schema has changed, and onSchemaChange is stop. {' '.join(sentences)}",
+            remedy="Alter the target likewise, or set onSchemaChange to follow. Then start again.",
+        )
 
 
 class Interrupted(HeadraceError):

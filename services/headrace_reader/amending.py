@@ -1,7 +1,7 @@
 """Stores the next revision of the survey. The attempt then ends, and the next one alters the target."""
 
 from headrace.connectors.contract import Source
-from headrace.errors import Refused
+from headrace.errors import SchemaChanged
 from headrace.messages.amendments import Amendment
 from headrace.store import following
 from headrace.worker.job import Job
@@ -9,20 +9,20 @@ from headrace.worker.job import Job
 
 async def amend(job: Job, source: Source, amendment: Amendment) -> None:
     log, survey = job.plan.sources[0].log, job.survey
-    if amendment.causes and log and log.on_schema_change == "stop":
-        raise Refused(
-            f"The source's schema has changed, and onSchemaChange is stop. {' '.join(amendment.causes)}",
-            remedy="Set onSchemaChange to follow and start again. You may alter the target yourself first.",
-        )
     amendment = _renewing(job, amendment)
     amended = await source.amend(survey.sources[0], amendment, job.settings.chunk_rows)
-    revised = survey.but(sources=(amended,), revision=survey.revision + 1, reshaped=amendment.reshaped)
+    revised = survey.but(
+        sources=(amended,), revision=survey.revision + 1, reshaped=amendment.reshaped, causes=amendment.causes
+    )
     async with job.transaction() as tx:
         grown = len(amended.extracts) > len(survey.extracts())
         await following.save_amended(tx, job.task.lineage_id, revised, grown=grown)
     for cause in amendment.causes:
         job.log(cause)
     await job.notify(*amendment.notes, *amended.notes)
+    # Only now, so that the next run expects the new form of a target that has been altered by hand.
+    if amendment.causes and log and log.on_schema_change == "stop":
+        raise SchemaChanged(amendment.causes)
 
 
 def _renewing(job: Job, amendment: Amendment) -> Amendment:

@@ -1,7 +1,7 @@
 """The writer's part in each step of an attempt."""
 
 from headrace.connectors.contract import Target
-from headrace.errors import Refused
+from headrace.errors import Refused, SchemaChanged
 from headrace.messages.layout import Layout
 from headrace.messages.runs import Stage, Step
 from headrace.store import checkpoints, following
@@ -19,6 +19,7 @@ async def prepare(job: Job) -> None:
         await _require_not_restored(job, target)
         if layout.revision < job.survey.revision:
             layout = await target.amend(job.survey, layout)
+            _require_leave_to_alter(job, layout)
         # This also proves that we are current. A later attempt would end the connection that we now hold.
         async with job.transaction() as tx:
             await checkpoints.save_layout(tx, job.task, layout)
@@ -41,6 +42,15 @@ async def prepare(job: Job) -> None:
         async with job.transaction() as tx:
             await checkpoints.save_routes(tx, lineage_id, routes)
     await job.notify(*layout.notes)
+
+
+def _require_leave_to_alter(job: Job, layout: Layout) -> None:
+    log, causes = job.plan.sources[0].log, job.survey.causes
+    left = dict.fromkeys(
+        f"the {step.subject} of {step.table}" for step in layout.adjustments if step.required
+    )
+    if left and causes and log and log.on_schema_change == "stop":
+        raise SchemaChanged([*causes, f"The target has yet to follow {', '.join(left)}."])
 
 
 async def _require_not_restored(job: Job, target: Target) -> None:

@@ -115,6 +115,7 @@ class Survey(Model):
     sources: tuple[SourceSurvey, ...]
     revision: int = 0  # Counts the amendments. The layout catches up with each before the next is made.
     reshaped: tuple[Reshaping, ...] = ()  # By the last of them. Its new tables come after all others.
+    causes: tuple[str, ...] = ()  # Of the last of them.
 
     def extracts(self) -> list[Extract]:
         return [extract for source in self.sources for extract in source.extracts]

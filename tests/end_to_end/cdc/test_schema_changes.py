@@ -166,7 +166,7 @@ def test_a_selection_follows_its_columns(history):
     history.do(
         "CREATE TABLE t (id int PRIMARY KEY, a int, b int, c int); INSERT INTO t VALUES (1, 1, 1, 1), (2, 2, 0, 2)"
     )
-    selection = {"columns": ["id", "a"], "filters": [{"column": "b", "operator": ">", "value": "0"}]}
+    selection = {"selectedColumns": ["id", "a"], "filters": [{"column": "b", "operator": ">", "value": "0"}]}
     history.start([{"name": "t", "selection": selection}, "done"])
     history.do(
         "ALTER TABLE t RENAME COLUMN a TO x; ALTER TABLE t RENAME COLUMN b TO a; ALTER TABLE t DROP c, ADD b int"
@@ -195,7 +195,13 @@ def test_a_stream_that_stops_at_a_change_goes_on_when_told(streams, ends):
     assert "onSchemaChange is stop" in run.failure()
     assert (column_names(target, "t"), target.value("SELECT count(*) FROM t")) == (["id", "price"], 2)
 
+    assert "yet to follow the renamed column price of t" in streams.start(config).failure()
+
     target.execute("ALTER TABLE t RENAME COLUMN price TO cost")
+    run = streams.start(config)
+    wait_until_same(run, source, target)
+    source.execute("ALTER TABLE t ADD tier int DEFAULT 5")
+    assert "tier" in run.failure()
     address = f"/stream-configs/{config}"
     streams.stack.http.put(
         address, json=streams.stack.http.get(address).json() | {"onSchemaChange": "follow"}

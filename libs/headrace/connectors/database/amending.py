@@ -45,7 +45,6 @@ class Amender:
         home, mover = self._layout.namespace, self._mover
         await self._catalog.enter(home)
         await self._find_tables()
-        relinker = await self._relink()
         links = self._standing_links()
         moves = await mover.steps(self._reshaper)
         self._narrow_definitions()
@@ -54,9 +53,10 @@ class Amender:
         creation = [
             self._creation(group, alone=len(design.creation) == 1) for group in design.creation if group
         ]
-        steps = [*relinker.first, *moves, *self._architect.preparations, *creation]
+        steps = [*moves, *self._architect.preparations, *creation]
         for refit in self._refits:
             steps += [step async for step in Refitter(self._sql, self._reshaper, refit).steps()]
+        relinker = await self._relink()
         if self._new or any(site.relinked for site in self._sites):
             links += design.links
         told = [*self._new, *(refit.site for refit in self._refits)]
@@ -67,7 +67,7 @@ class Amender:
             undo=(),
             links=tuple(dict.fromkeys([*links, *relinker.links])),
             notes=(*notes, *self._architect.notes),
-            adjustments=(*steps, *relinker.last),
+            adjustments=(*relinker.first, *steps, *relinker.last),
         )
 
     async def _find_tables(self) -> None:
@@ -133,6 +133,7 @@ class Amender:
         self._refits.append(refit)
 
     async def _relink(self) -> Relinker:
+        await self._catalog.enter(self._layout.namespace)
         labels = {
             path_of(s.existing) if s.existing else s.path: s.extract.label
             for s in self._sites

@@ -36,7 +36,7 @@ class DatabaseConnector(Generic[S]):
     ]
     architect: Callable[[S, TargetPlan], Architect]
     loader: Callable[[S, Callable[[], Awaitable[S]], Notify], Loader]
-    capture: Callable[[S, Callable[[], Awaitable[S]], Connection, SourcePlan, Tag], Capture] | None = None
+    capture: Callable[[S, Callable[[], Awaitable[S]], Connection, SourcePlan, Tag], Capture]
 
     @asynccontextmanager
     async def browser(self, connection: Connection, database: str = "") -> AsyncIterator[Browser]:
@@ -47,7 +47,7 @@ class DatabaseConnector(Generic[S]):
     async def source(self, connection: Connection, plan: SourcePlan, tag: Tag) -> AsyncIterator[Source]:
         connect = partial(self.connect, connection, plan.database, "source", tag)
         async with await connect() as session:
-            capture = self.capture(session, connect, connection, plan, tag) if self.capture else None
+            capture = self.capture(session, connect, connection, plan, tag)
             snapshot = partial(self.snapshot, connect)
             yield DatabaseSource(session, self.catalog(session), plan, tag, snapshot, capture)
 

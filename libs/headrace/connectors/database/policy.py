@@ -137,6 +137,10 @@ def check_fit(site: Site, target: Table, plan: TargetPlan, problems: Problems) -
     source, names = site.table, list(site.columns.values())
     where = f"the target table {target.name}"
     remedy = "Alter the table to fit, select other columns, or use the schemaPolicy drop_and_recreate."
+    if site.source.followed and site.existing is None:
+        remedy = (
+            "Undo what was changed there. The stream repeats the source's changes as its log comes to them."
+        )
     columns = {column.name: column for column in target.columns}
     if not target.transactional:
         problems.add(f"After a crash, {where} could not be trusted.", "Make it an InnoDB or a logged table.")

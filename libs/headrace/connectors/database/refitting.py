@@ -54,7 +54,7 @@ def _unclear(refit: Refit, names: set[str]) -> Refused:
     )
 
 
-def retyped(refit: Refit) -> Iterator[tuple[Column, Column, Column]]:
+def _retyped(refit: Refit) -> Iterator[tuple[Column, Column, Column]]:
     """The source's old and new column, and the target's, where the type has changed."""
     for new in refit.site.table.columns:
         old, target = refit.origin_of(new), refit.target_of(new)
@@ -88,12 +88,13 @@ class Refitter:
                 yield step.but(path=path)
         for step in (*await reshaper.begin(refit, rules), *self._names(), *self._loosened()):
             yield step
-        for old, new, target in retyped(refit):
+        for old, new, target in _retyped(refit):
             for step in await reshaper.retype(refit, old, new, target):
+                refit.retyped.append((old, new, target))
                 yield step
         # A formula may need any other column.
         for column in sorted(self._site.table.columns, key=lambda column: column.generated is not None):
-            for step in self._values(column):
+            for step in await self._adopt(column) if self._is_adopted(column) else self._values(column):
                 yield step
         if moves := reshaper.reorder(refit):
             yield refit.step("new order of columns", moves, required=False)
@@ -136,12 +137,10 @@ class Refitter:
         if column in refit.added:
             yield self._add(column, fill)
             differs = _text(column.default) != _text(fill)
-        elif old is None:
-            yield from self._adopt(column, fill)
-            return
-        else:
+        elif old and refit.target_of(column):
             differs = refit.placement.created and _text(old.default) != _text(column.default)
-            differs &= refit.target_of(column) is not None
+        else:
+            return
         if differs and not (column.generated or column.sequence):
             yield refit.step(
                 f"default of column {name}", self._reshaper.set_default(refit, column), required=False
@@ -157,17 +156,26 @@ class Refitter:
         sql = self._reshaper.add_column(refit, column, self._constant(column, fill) if fill else None)
         return refit.step(f"new column {name}", sql, has=[fact("column", name)])
 
-    def _adopt(self, column: Column, fill: Expression | None) -> Iterator[Adjustment]:
+    def _is_adopted(self, column: Column) -> bool:
+        return column not in self._refit.added and not self._refit.origin_of(column)
+
+    async def _adopt(self, column: Column) -> list[Adjustment]:
         """A column that was added by hand may lack the value that the old rows have in the source."""
         refit, quote, target = self._refit, self._sql.quote, self._refit.target_of(column)
-        if fill and target and target.nullable and not target.generated:
-            changes = [f"{quote(target.name)} = {self._constant(column, fill)}"]
-            stamped = (
-                refit.renamed.get(c.name, c.name) for c in refit.now.columns if c.on_update and c != target
-            )
-            changes += (f"{quote(name)} = {quote(name)}" for name in stamped if name in refit.order)
-            update = f"UPDATE {self._table} SET {', '.join(changes)} WHERE {quote(target.name)} IS NULL"
-            yield refit.step(f"new column {target.name}", [update])
+        fill = refit.change.fills.get(column.name)
+        if not (fill and target and target.nullable) or target.generated:
+            return []
+        unfilled = f"WHERE {quote(target.name)} IS NULL"
+        if not await self._sql.fetch(f"SELECT 1 FROM {self._sql.rows_of(refit.now)} {unfilled} LIMIT 1"):
+            return []
+        changes = [f"{quote(target.name)} = {self._constant(column, fill)}"]
+        # These would take the present time.
+        stamped = (
+            refit.renamed.get(c.name, c.name) for c in refit.now.columns if c.on_update and c != target
+        )
+        changes += (f"{quote(name)} = {quote(name)}" for name in stamped if name in refit.order)
+        update = f"UPDATE {self._table} SET {', '.join(changes)} {unfilled}"
+        return [refit.step(f"value {fill.text} in the old rows of column {target.name}", [update])]
 
     def _constant(self, column: Column, fill: Expression) -> str:
         if constant := self._reshaper.constant(self._site, column, fill):

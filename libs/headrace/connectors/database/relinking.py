@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from headrace.connectors.database.adjustments import fact
 from headrace.connectors.database.catalog import Catalog, Path, path_of
 from headrace.connectors.database.loosening import dropped_keys, parts_of
-from headrace.connectors.database.refitting import retyped
 from headrace.connectors.database.reshaper import Refit, Reshaper, renamed_key
 from headrace.messages.layout import Adjustment, Statement
 from headrace.tables import Column, ForeignKey, Note, Table
@@ -33,7 +32,7 @@ class Relinker:
         self._retyped: dict[Place, tuple[Refit, Column]] = {
             (path, target.name): (refit, new)
             for path, refit in self._refits.items()
-            for old, new, target in retyped(refit)
+            for old, new, target in refit.retyped
             if reshaper.breaks_links(old, new)
         }
         self.first: list[Adjustment] = []

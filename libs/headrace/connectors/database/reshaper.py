@@ -26,6 +26,7 @@ class Refit:
     dropped: list[str] = field(default_factory=list)
     renamed: dict[str, str] = field(default_factory=dict)
     added: list[Column] = field(default_factory=list)
+    retyped: list[tuple[Column, Column, Column]] = field(default_factory=list)  # See `Reshaper.retype`.
     order: list[str] = field(default_factory=list)  # Its columns after the steps that are planned so far.
 
     def target_of(self, column: Column) -> Column | None:

@@ -1,7 +1,7 @@
 """A database as a source."""
 
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 
 from headrace.connectors.contract import Log, Notify, Snapshot, Tag
 from headrace.connectors.database.capture import Capture
@@ -19,6 +19,8 @@ from headrace.tables import Column, Table
 
 OpenSnapshot = Callable[[str, Sequence[Extract], int, Notify], AbstractAsyncContextManager[Snapshot]]
 
+_SECOND_LOOKS = 2
+
 
 class DatabaseSource:
     def __init__(
@@ -28,17 +30,12 @@ class DatabaseSource:
         plan: SourcePlan,
         tag: Tag,
         open_snapshot: OpenSnapshot,
-        capture: Capture | None,
+        capture: Capture,
     ) -> None:
         self._session, self._catalog, self._plan, self._tag = session, catalog, plan, tag
-        self._open_snapshot, self._given_capture = open_snapshot, capture
+        self._open_snapshot, self._capture = open_snapshot, capture
         self._surveyor = Surveyor(session, catalog, plan)
         self._resurveyor = Resurveyor(session, catalog, plan, self._surveyor)
-
-    @property
-    def _capture(self) -> Capture:
-        assert self._given_capture
-        return self._given_capture
 
     async def fence(self, *, own: bool = False) -> None:
         await self._session.fence(self._tag, own=own)
@@ -47,8 +44,15 @@ class DatabaseSource:
         return await self._completed(await self._surveyor.survey(), 0, chunk_rows)
 
     async def amend(self, survey: SourceSurvey, amendment: Amendment, chunk_rows: int) -> SourceSurvey:
-        amended = await self._resurveyor.amend(survey, amendment)
-        return await self._completed(amended, len(survey.extracts), chunk_rows)
+        async def amended() -> SourceSurvey:
+            revised = await self._resurveyor.amend(survey, amendment)
+            return await self._completed(revised, len(survey.extracts), chunk_rows)
+
+        # Schema changes come in bursts, and the next may fall between two of our looks at a table.
+        for _ in range(_SECOND_LOOKS):
+            with suppress(Refused):
+                return await amended()
+        return await amended()
 
     async def _completed(self, survey: SourceSurvey, first_new: int, chunk_rows: int | None) -> SourceSurvey:
         new = range(first_new, len(survey.extracts))

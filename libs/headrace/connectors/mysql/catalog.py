@@ -10,6 +10,7 @@ from headrace.connectors.database.session import explained
 from headrace.connectors.mysql import astral, sequences, show_create, structure, wire
 from headrace.connectors.mysql.session import MySQLSession
 from headrace.connectors.mysql.types import of_field
+from headrace.errors import Refused
 from headrace.tables import Definition, Note, Table, View
 
 _SYSTEM = ("information_schema", "mysql", "performance_schema", "sys")
@@ -83,7 +84,11 @@ class MySQLCatalog(Catalog):
                 estimated_rows=estimate or 0,
                 estimated_bytes=size or 0,
             )
-            found[path] = table if table.is_view else await self._completed(table)
+            try:
+                found[path] = table if table.is_view else await self._completed(table)
+            except Refused:
+                if path in await self.relations():  # Else it was dropped just now.
+                    raise
         return found
 
     async def _completed(self, table: Table) -> Table:
