@@ -30,6 +30,10 @@ _COUNTS = ("rows", "bytes", "skipped_rows", "nulled_values", "zero_dates")
 _TICKING = func.extract("epoch", func.clock_timestamp() - runs.c.clock_since)
 _CURRENT = (readings.c.attempt == lineages.c.attempt) & (runs.c.status == Status.RUNNING)
 _FRESH_SECONDS = 3  # After that, a reader's silence counts as lag.
+_AT_REST = (
+    "This stream is not reading, and needs the source's log from its checkpoint on. That may fill the"
+    " source's disk or be purged. Let the stream go on, or reset its configuration."
+)
 _RUNS = (
     select(
         *runs.c["id", "config_id", "lineage_id", "resumed", "status", "error", "step", "created"],
@@ -38,7 +42,7 @@ _RUNS = (
         runs.c.plan["structure_only"].as_boolean().label("structure_only"),
         lineages.c.attempt,
         runs.c.plan["sources"][0]["log"].label("log"),
-        *lineages.c["engine", "start", "stage", "applied", "applied_at"],
+        *lineages.c["engine", "start", "stage", "applied", "applied_at", "closed"],
         case((_CURRENT, readings.c.rows)).label("rows_read"),
         case((_CURRENT, readings.c.bytes)).label("bytes_read"),
         *readings.c["lag_seconds", "retained_bytes"],
@@ -206,13 +210,14 @@ def _reliability(run: Record) -> Reliability:
     position, lag = run.applied["position"] if run.applied else run.start, run.lag_seconds
     if lag is not None and run.status in ACTIVE and run.reading_age > _FRESH_SECONDS:
         lag += float(run.reading_age)
+    rests = run.start and not run.closed and run.status not in (Status.READY, Status.RUNNING)
     return Reliability(
         checkpoint=position and position["text"],
         checkpoint_at=run.applied_at,
         resumed=run.resumed,
         lag_seconds=lag and round(lag, 3),
         retained_log_bytes=run.retained_bytes,
-        warning=retention_warning(run.retained_bytes),
+        warning=_AT_REST if rests else retention_warning(run.retained_bytes),
     )
 
 

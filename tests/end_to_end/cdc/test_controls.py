@@ -69,11 +69,13 @@ def test_a_stream_tells_its_true_lag_and_goes_on_after_a_pause_and_a_stop(stream
     assert reliability["checkpoint"] != stats["bootstrap"]["handoffPosition"]
     assert reliability["checkpointAt"]
     assert reliability["retainedLogBytes"] >= 0
+    assert "warning" not in reliability
 
     run.post("pause")
     wait_until(lambda: run.status == "PAUSED")
     source.execute("DELETE FROM t WHERE id = 1")
     assert ids(target) == [1, 2, 3, 4]
+    assert "not reading" in run.stats["reliability"]["warning"]
     run.post("resume")
     wait_for(run, lambda: run.table("t")["changes"] == 2)
     assert run.stats["nodes"][1]["stat"]["counter"] == 3 + 2

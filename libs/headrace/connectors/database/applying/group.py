@@ -71,8 +71,11 @@ class Group:
             return await self._apply(window, written)
 
         cuts: list[int] = []
+        manners = [
+            each for each in Manner if each is not Manner.REBUILD or window.images.keys() - ties.parents
+        ]
         # The other manners would take a row that a cascade has yet to remove for one that is to stay.
-        for manner in [Manner.EXPECT] if cascading else Manner:
+        for manner in [Manner.EXPECT] if cascading else manners:
             folds = [
                 fold(
                     ties.replicas[table],
