@@ -70,7 +70,9 @@ def test_a_log_over_tls_lets_its_server_restart_and_tells_when_its_slot_is_lost(
     async def story():
         async with follower.opened():
             await follower.start()
-            database.execute("INSERT INTO t SELECT n, repeat(n::text, 5e5::int) FROM generate_series(1, 20) n")
+            database.execute(
+                "INSERT INTO t SELECT n, repeat(n::text, 5e5::int) FROM generate_series(1, 20) n"
+            )
             await follower.assert_same()
             async with follower.log() as log:
                 database.execute("DELETE FROM t WHERE id > 1")
@@ -80,7 +82,7 @@ def test_a_log_over_tls_lets_its_server_restart_and_tells_when_its_slot_is_lost(
                 await asyncio.to_thread(server.stop)  # It waits for a reader to confirm all, or to leave.
                 with pytest.raises(Interrupted):
                     await follower.read(log, lambda: False)
-        assert (server.folder / "data/postmaster.pid").exists() is False
+        assert not (server.folder / "data/postmaster.pid").exists(), "It had to be killed"
         server.start()
         async with follower.opened():
             await follower.assert_same()

@@ -56,6 +56,10 @@ class Catalog(ABC):
     async def children(self, parents: Collection[Path]) -> list[tuple[Path, Path]]:
         """Each (child, parent) that a foreign key joins. A partition counts as its root."""
 
+    def identity_now(self, table: Table) -> str:
+        """That of a table which was described earlier, perhaps before the server was restarted."""
+        return table.identity
+
     async def paths_of(self, identities: Collection[str]) -> list[Path]:
         """Where those tables are now, in an engine whose tables keep their identity when renamed."""
         return []

@@ -27,7 +27,7 @@ class Resurveyor:
         extracts = {n: survey.extracts[n] for n in tables if not survey.extracts[n].retired}
         now = await self._present(survey, extracts)
         gone = tuple(n for n in extracts if n not in now)
-        renewed = tuple(n for n in now if _differs(extracts[n], now[n]))
+        renewed = tuple(n for n in now if _differs(extracts[n], now[n], self._catalog))
         causes = (
             *(f"Table {extracts[n].label} was dropped or renamed before it was copied." for n in gone),
             *(f"Table {extracts[n].label} was altered before it was copied." for n in renewed),
@@ -39,11 +39,11 @@ class Resurveyor:
         await self._catalog.enter(survey.namespace)
         tables = await self._catalog.tables([path_of(extract.table) for extract in extracts.values()])
         known = {table.identity: table for table in tables.values()}
-        if any(extract.table.identity not in known for extract in extracts.values()):
-            lost = [e.table.identity for e in extracts.values() if e.table.identity not in known]
+        identities = {n: self._catalog.identity_now(extract.table) for n, extract in extracts.items()}
+        if lost := [identity for identity in identities.values() if identity not in known]:
             moved = await self._catalog.tables(await self._catalog.paths_of(lost))
             known |= {table.identity: table for table in moved.values()}
-        found = {n: known.get(e.table.identity) or tables.get(path_of(e.table)) for n, e in extracts.items()}
+        found = {n: known.get(identities[n]) or tables.get(path_of(e.table)) for n, e in extracts.items()}
         return {number: table for number, table in found.items() if table and not table.is_view}
 
     async def amend(self, survey: SourceSurvey, amendment: Amendment) -> SourceSurvey:
@@ -169,7 +169,7 @@ def _with_sequence(column: Column, now: Table) -> Column:
     return column.but(sequence=present.sequence) if present and present.sequence else column
 
 
-def _differs(extract: Extract, now: Table) -> bool:
+def _differs(extract: Extract, now: Table, catalog: Catalog) -> bool:
     """Whether the rows of `now` might not fit what was made for the extract."""
 
     def shapes(columns: Iterable[Column]) -> list[object]:
@@ -188,7 +188,7 @@ def _differs(extract: Extract, now: Table) -> bool:
         columns = [*narrow(now, [c.name for c in old.columns]).columns]
         columns += (present[column.name] for column in extract.filtering)
     return (
-        (old.identity, path_of(old), old.key) != (now.identity, path_of(now), now.key)
+        (catalog.identity_now(old), path_of(old), old.key) != (now.identity, path_of(now), now.key)
         or shapes(extract.logged) != shapes(columns)
         or not rules(old) <= rules(now)
     )

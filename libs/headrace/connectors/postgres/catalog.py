@@ -291,12 +291,15 @@ class PostgresCatalog(Catalog):
         rows = await self._session.fetch(queries.CHILDREN) if parents else []
         return [(Path(a, b), Path(c, d)) for a, b, c, d in rows if Path(c, d) in parents]
 
+    def identity_now(self, table: Table) -> str:
+        return f"{self._session.identity}/{oid_in(table.identity)}"
+
     async def paths_of(self, identities: Collection[str]) -> list[Path]:
         query = (
             "SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
             " WHERE c.oid = ANY($1::oid[])"
         )
-        oids = [int(identity.rpartition("/")[2]) for identity in identities]
+        oids = [oid_in(identity) for identity in identities]
         return [Path(*row) for row in await self._session.fetch(query, oids)]
 
     async def heirs(self, tables: Collection[Path]) -> dict[Path, list[Path]]:
@@ -308,6 +311,10 @@ class PostgresCatalog(Catalog):
 
 
 _PARTS = (queries.INDEXES, queries.CONSTRAINTS)
+
+
+def oid_in(identity: str) -> int:
+    return int(identity.rpartition("/")[2])
 
 
 def _by(field: str, rows: list[Any]) -> dict[int, list[Any]]:

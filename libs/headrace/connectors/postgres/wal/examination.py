@@ -6,7 +6,7 @@ from typing import Any
 
 from headrace.connectors.database.catalog import path_of
 from headrace.connectors.database.problems import Problems
-from headrace.connectors.postgres.catalog import PostgresCatalog
+from headrace.connectors.postgres.catalog import PostgresCatalog, oid_in
 from headrace.connectors.postgres.session import PostgresSession
 from headrace.connectors.postgres.wal.forms import Family, Looker, State, leaves
 from headrace.connectors.postgres.wal.identities import noted, problems_of
@@ -45,7 +45,7 @@ class Examination:
         if not new:
             return survey
         session, setup, extracts = self._session, Setup.of(survey), list(survey.extracts)
-        oids = {n: int(extracts[n].table.identity.rpartition("/")[2]) for n in new}
+        oids = {n: oid_in(extracts[n].table.identity) for n in new}
         catalog, looker = PostgresCatalog(session), Looker(session, setup.publication)
         await catalog.enter(survey.namespace)
         look = await looker.look(oids.values())

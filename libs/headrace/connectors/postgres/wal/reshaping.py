@@ -7,6 +7,7 @@ columns. So that they fit, no rule is made stricter.
 from collections.abc import Iterator, Mapping
 
 from headrace.connectors.database import portable
+from headrace.connectors.postgres.catalog import oid_in
 from headrace.connectors.postgres.session import PostgresSession
 from headrace.connectors.postgres.wal.forms import Family, State, leaves
 from headrace.connectors.postgres.wal.verdicts import renames
@@ -76,7 +77,7 @@ def _no_stricter(table: Table, before: Table, names: Mapping[str, str]) -> Table
 
     indexes, keys = {i.name: i for i in before.indexes}, {k.name: k for k in before.foreign_keys}
     checks = {(check.name, now(check.condition.columns)): check.condition for check in before.checks}
-    partitions = {part.identity.rpartition("/")[2]: part for part in before.partitions}
+    partitions = {oid_in(part.identity): part for part in before.partitions}
     return table.but(
         indexes=tuple(
             new
@@ -97,7 +98,7 @@ def _no_stricter(table: Table, before: Table, names: Mapping[str, str]) -> Table
             if name == new.name and alike(was.text, new.condition.text, was.columns, new.condition.columns)
         ),
         partitions=tuple(
-            _no_stricter(part, partitions.get(part.identity.rpartition("/")[2], part), names)
+            _no_stricter(part, partitions.get(oid_in(part.identity), part), names)
             for part in table.partitions
         ),
     )
@@ -125,9 +126,9 @@ def causes_of(label: str, change: Reshaping, table: Table) -> Iterator[str]:
             yield f"Column {column.name} of {label} may now be NULL."
     for name in sorted(_rules(before) - _rules(table)):
         yield f"Table {label} lost its {name}."
-    known = {part.identity.rpartition("/")[2] for part in before.family()}
+    known = {oid_in(part.identity) for part in before.family()}
     for part in table.family():
-        if part.identity.rpartition("/")[2] not in known:
+        if oid_in(part.identity) not in known:
             yield f"Table {label} gained the partition {part.name}."
 
 
