@@ -47,6 +47,8 @@ async def copy(job: Job) -> None:
                 source = await stack.enter_async_context(job.source(plan))
                 await source.fence()
                 if follows and (amendment := await source.outdated(survey, tables)):
+                    for sender in senders:
+                        await sender.met()  # A writer that began later would get a survey without its layout.
                     await amend(job, source, amendment)
                     chunks.clear()
                     break

@@ -51,6 +51,7 @@ async def follow(job: Job) -> None:
             flow = _Flow(job, log, sender, handoff, position, *read)
             amendment = await flow.run(goal, (job.plan.max_rows or _NO_LIMIT) - taken)
         if amendment:
+            await sender.met()  # A writer that began later would get a survey without its layout.
             await amend(job, source, amendment)
         elif goal is not None and flow.position.order >= goal:
             await _arrive(job, source)

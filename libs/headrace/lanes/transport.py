@@ -86,6 +86,10 @@ class Sender:
     def settled(self) -> int:
         return self._answer.settled
 
+    async def met(self) -> None:
+        """Wait until the lane has its receiver."""
+        await self._until(partial(_grants, 1))
+
     async def more_settled(self, known: int) -> None:
         await self._until(lambda answer: answer.settled > known)
 
