@@ -123,6 +123,19 @@ def test_a_slot_that_cannot_be_dropped_is_given_up_only_by_force(stack, new_pair
 
 
 @pytest.mark.exhaustive
+def test_a_sync_tells_of_schema_changes_and_is_reset_while_it_runs(new_pair, tmp_path):
+    pair = new_pair(tmp_path / "stack")
+    running = pair.follow()
+    pair.source.execute("ALTER TABLE teas ADD grams int")
+    pair.add("matcha")
+    read_until(running, "grams")
+
+    assert pair.run("--reset").returncode == 0
+    assert finish(running).returncode == 4
+    assert pair.source.value(SLOTS) == 0
+
+
+@pytest.mark.exhaustive
 def test_a_sync_outlives_the_command_whose_stack_it_used_and_is_cut_over_on_its_own(new_pair, tmp_path):
     folder = StackFolder(tmp_path / "stack")
     owner, guest = new_pair(folder.path), new_pair(folder.path)

@@ -61,12 +61,11 @@ class CopyStream:
     def join_next(self, seconds: float) -> bool:
         """Wait that long for another command to start the configuration again, and tell whether one did."""
         deadline = time.monotonic() + seconds
-        with suppress(Refused):  # It has been deleted.
-            while (latest := self._latest_run()) and time.monotonic() < deadline:
-                if latest["id"] != self._stream_id:
-                    self._join(latest["id"], "the next")
-                    return True
-                time.sleep(_POLL_SECONDS)
+        while (latest := self._latest_run()) and time.monotonic() < deadline:
+            if latest["id"] != self._stream_id:
+                self._join(latest["id"], "the next")
+                return True
+            time.sleep(_POLL_SECONDS)
         return False
 
     def follow(self) -> Iterator[Stats]:

@@ -4,12 +4,13 @@ import sys
 import time
 from collections.abc import Iterator
 from functools import partial
+from http import HTTPStatus
 from pathlib import Path
 
 from headrace.messages.runs import Status
 from headrace.messages.stats import Stats
 from headrace_cli import terminal
-from headrace_cli.client import Api
+from headrace_cli.client import Api, Refused
 from headrace_cli.copy.command import attend
 from headrace_cli.copy.stacks import connected
 from headrace_cli.copy.stream import CopyStream
@@ -19,7 +20,8 @@ from headrace_cli.sync.progress import SyncDisplay
 from headrace_cli.sync.request import SyncRequest
 from headrace_cli.text import count, printable
 
-_SUCCESSOR_SECONDS = 2
+_SUCCESSOR_SECONDS = 3
+_COURTESY_SECONDS = 1  # The command that has ended our stream may still be using our stack.
 
 
 def sync(request: SyncRequest, folder: Path | None) -> ExitCode:
@@ -38,7 +40,7 @@ def sync(request: SyncRequest, folder: Path | None) -> ExitCode:
         outcome = conclude(api, request, stats, time.monotonic() - started)
         console.print(_about_the_log(request), soft_wrap=True)
         if not request.until_caught_up:
-            time.sleep(1)  # The command that asked for the end may be reading from our stack.
+            time.sleep(_COURTESY_SECONDS)
         return outcome
 
 
@@ -75,11 +77,17 @@ def reset(request: SyncRequest, folder: Path | None) -> ExitCode:
 
 def _with_successors(stream: CopyStream) -> Iterator[Stats]:
     """Another command replaces the stream to cut over, and may be doing so on our stack."""
-    while True:
-        for stats in stream.follow():
-            yield stats
-        if stats.status is not Status.STOPPED or not stream.join_next(_SUCCESSOR_SECONDS):
-            return
+    try:
+        while True:
+            for stats in stream.follow():
+                yield stats
+            if stats.status is not Status.STOPPED or not stream.join_next(_SUCCESSOR_SECONDS):
+                return
+    except Refused as refusal:
+        if refusal.status != HTTPStatus.NOT_FOUND:
+            raise
+        time.sleep(_COURTESY_SECONDS)
+        raise CommandError("The sync has been reset from elsewhere.", exit_code=ExitCode.STOPPED) from refusal
 
 
 def _has_checkpoint(stats: Stats) -> bool:

@@ -11,13 +11,18 @@ from rich.text import Text
 
 from headrace.messages.runs import ACTIVE, Status, Step
 from headrace.messages.stats import Stats, TableStats
-from headrace_cli.client import Api, Unavailable
+from headrace_cli.client import Api, Json, Unavailable
 from headrace_cli.copy.progress import SECONDS_BETWEEN_LINES, Display
 from headrace_cli.text import count, printable
 
 _RATE_SECONDS = 5
 _NEWS_SECONDS = 2
 _SECONDS_BETWEEN_IDLE_LINES = 60
+
+
+def _is_news(entry: Json) -> bool:
+    """The display itself shows progress and states."""
+    return bool(entry["level"] == "warn" or (entry["category"] == "general" and entry["type"] != "api"))
 
 
 class SyncDisplay(Display):
@@ -38,11 +43,13 @@ class SyncDisplay(Display):
             yield from super().get_renderables()
             return
         yield self.activity
-        grid = Table.grid(Column(no_wrap=True, max_width=30), Column(justify="right"), padding=(0, 2))
+        name = Column(no_wrap=True, max_width=30)
+        grid = Table.grid(name, Column(justify="right"), Column(justify="right"), padding=(0, 2))
         if len(tables) > (room := self.room - 1):
             tables = tuple(sorted(tables, key=lambda table: -table.changes))
         for table in tables[:room]:
-            grid.add_row(f"  {printable(table.name)}", count(table.changes, "change"))
+            copied = f"{count(table.rows, 'row')} copied"
+            grid.add_row(f"  {printable(table.name)}", copied, count(table.changes, "change"))
         yield grid
         if hidden := tables[room:]:
             yield Text(f"  and {len(hidden):,} more")
@@ -95,17 +102,17 @@ class SyncDisplay(Display):
             self.line(f"  {time.strftime('%X')}  {self._figures}")
 
     def _tell_news(self, stats: Stats) -> None:
-        """The stream may never end, so its notes and its outages cannot wait for the summary."""
+        """The stream may never end, so its notes, schema changes and outages cannot wait for the summary."""
         path = f"/streams/{stats.stream_id}"
         try:
-            warnings = self._api.get(f"{path}/logs", level="warn", limit=20)
+            logged = self._api.get(f"{path}/logs", level="info", limit=100)
             notes = self._api.get(f"{path}/report")["notes"]
         except Unavailable:
             return
-        for entry in [*notes, *warnings]:
+        for entry in [*notes, *filter(_is_news, logged)]:
             # An outage may come again, but a note that is also logged is one piece of news.
             key = entry["message"] + entry.get("timestamp", "")
             if not {key, entry["message"]} & self._told:
                 self._told.add(key)
-                style = "yellow" if entry.get("kind", "warning") == "warning" else None
+                style = "yellow" if entry.get("kind", entry.get("level")) in ("warning", "warn") else None
                 self.console.print(printable(entry["message"]), style=style, soft_wrap=True)
