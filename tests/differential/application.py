@@ -1,6 +1,8 @@
 """One connection's random transactions on the source."""
 
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
+from uuid import uuid4
 
 import psycopg
 import pymysql
@@ -20,10 +22,6 @@ _IDS = 700  # Few enough that keys come again.
 _MYSQL_TOO_DEEP = (1296, 3008)
 _MYSQL_COLLISIONS = (1205, 1213, 1412)  # A lock timeout, a deadlock, DDL since the snapshot.
 _MYSQL_CASCADE_REPEATS_A_KEY = (1761, 1762)
-
-
-class _Abandoned(Exception):
-    """The transaction is to be rolled back."""
 
 
 def _breaks_a_rule(error):
@@ -63,24 +61,39 @@ class Application:
         self._cursor.execute(sql, params or None)
         return self._cursor.rowcount
 
+    def log_otherwise(self):
+        """Take on settings that any MySQL session of the superuser may choose for itself."""
+        choices = ["binlog_row_image = MINIMAL", "binlog_row_image = NOBLOB", "binlog_row_image = FULL"]
+        self.run(f"SET {self.random.choice(choices)}")
+        if self.engine == "mysql":
+            self.run(f"SET binlog_transaction_compression = {self.random.choice(['ON', 'OFF'])}")
+
     @contextmanager
-    def transaction(self):
+    def _transaction(self):
         """Rolls back what the source refuses for a constraint or for a lock."""
-        self.run("BEGIN")
+        random = self.random
+        xid = f"'{uuid4().hex}'" if self.engine != "postgres" and random.random() < 0.05 else None
+        self.run(f"XA START {xid}" if xid else "BEGIN")
+        end = "COMMIT" if random.random() < 0.92 else "ROLLBACK"
         try:
             yield
-            self.run("COMMIT")
-        except _Abandoned:
-            self.run("ROLLBACK")
+            if xid:
+                self.run(f"XA END {xid}")
+                self.run(f"XA PREPARE {xid}")
+                time.sleep(random.choice([0, 0.05]))
         except (psycopg.Error, pymysql.Error) as error:
             if not _breaks_a_rule(error) and not collided(error):
                 raise
-            self.run("ROLLBACK")
+            end = "ROLLBACK"
+            if xid:
+                with suppress(pymysql.Error):  # A deadlock has ended it already.
+                    self.run(f"XA END {xid}")
+        self.run(f"XA {end} {xid}" if xid else end)
 
     def transact(self, linger):
         """Random changes between the two halves of a booking. `linger` is called before the second."""
         random = self.random
-        with self.transaction():
+        with self._transaction():
             amount = self._book()
             is_careful = random.random() < 0.6
             for _ in range(random.choice([0, 1, 2, 3, 5, 12])):
@@ -90,8 +103,6 @@ class Application:
                     random.choice(self._changes)()
             linger()
             self.credit(random.randint(1, ACCOUNTS), -amount)
-            if random.random() < 0.08:
-                raise _Abandoned
 
     def credit(self, account, amount):
         self.run(

@@ -1,6 +1,7 @@
 """One stream under trial, with the threads that write its source and watch its target."""
 
 import queue
+import re
 import threading
 from contextlib import closing, suppress
 from random import Random
@@ -16,7 +17,6 @@ from tests.support.loads import ACTIVE
 from tests.support.oracle import assert_same_values
 from tests.support.streams import following, wait_for, wait_until_same
 
-_WRITERS = 2
 _MEAN_PAUSE = 0.12  # Between a writer's transactions.
 
 
@@ -32,8 +32,8 @@ class Route:
         self.migrations = Migrations(self._application("migrations"))
         self._watcher = Watcher(target.connect())
 
-    def _application(self, name):
-        return Application(self.source, Random(f"{self._seed} {name}"))
+    def _application(self, name, login=None):
+        return Application(login or self.source, Random(f"{self._seed} {name}"))
 
     def start(self, streams):
         config = streams.configure(self.source, self.target)
@@ -41,8 +41,11 @@ class Route:
         straddler.run("BEGIN")
         straddler.run("INSERT INTO transfers VALUES (1000, 9)")
         straddler.credit(0, -9)
-        for number in range(_WRITERS):
-            self._spawn(f"writer {number}", self._write, self._application(f"writer {number}"))
+        usual, unusual = self._application("writer"), self._application("superuser", self.source.admin)
+        if self.source.engine != "postgres":
+            unusual.log_otherwise()
+        self._spawn("writer", self._write, usual)
+        self._spawn("superuser", self._write, unusual)
         self.run = streams.start(config)
         self._spawn("straddler", self._commit_late, straddler)
         self._spawn("migrations", self._migrate)
@@ -140,15 +143,20 @@ class Route:
         assert _unique(self.target) == _unique(self.source)
         assert_same_values(self.source, self.target)
         assert self._watcher.states_seen > 10
-        assert not [line for line in self.log() if "fault of its own" in line]
+        faults = [line for line in self.log() if "fault of its own" in line or "no parent" in line]
+        assert not faults, faults[0]
         self.refresh()
 
     def log(self):
-        """The run's warnings and errors."""
+        """The run's warnings and errors, and which tables it copied again."""
         entries = []
         with suppress(httpx.TransportError, AssertionError):
             entries = self.run.get("logs") if self.run else []
-        return [f"{e['timestamp'][11:23]} {e['message']}" for e in entries if e["level"] in ("warn", "error")]
+        return [
+            f"{entry['timestamp'][11:23]} {entry['message']}"
+            for entry in entries
+            if entry["level"] in ("warn", "error") or re.search("copied (again|anew)", entry["message"])
+        ]
 
     def close(self):
         self.stop_writing()
