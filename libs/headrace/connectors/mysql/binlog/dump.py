@@ -55,15 +55,17 @@ def walk_stream(walker: Walker, stream: wire.Stream) -> Iterator[Halt | memoryvi
                 yield Halt.DRAINED
             stream.fill()
         else:
-            data = memoryview(stream.packet())
-            if data[:1] == b"\xff":
-                raise_mysql_exception(bytes(data))
-            if data[:1] != b"\0":
+            packet = stream.packet()
+            if packet.startswith(b"\xff"):
+                raise_mysql_exception(bytes(packet))
+            if not packet.startswith(b"\0"):
                 raise ConnectionResetError("the server ended its log")
-            if walker.walk(data[1:], False, False) != len(data) - 1:
+            data = memoryview(packet)[1:]
+            del packet
+            if walker.walk(data, False, False) != len(data):
                 raise ValueError("an event does not have the length that it states")
             if walker.halt:
-                yield _halted(walker, data[1:])
+                yield _halted(walker, data)
 
 
 def walk_nested(walker: Walker, pieces: Iterable[bytes | memoryview]) -> Iterator[Halt | memoryview]:

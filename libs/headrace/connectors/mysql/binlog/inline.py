@@ -54,7 +54,7 @@ def _typed(column: Column, text: str) -> str:
         case Kind.BITS:
             return f"CAST(CONV({text}, 2, 10) AS UNSIGNED)"
         case Kind.BINARY | Kind.GEOMETRY:
-            return f"UNHEX(CAST({text} AS BINARY))"
+            return f"UNHEX(CONCAT({text}, ''))"  # MariaDB would take the bare column to have no length.
         case Kind.JSON if of.verbatim:
             return f"{text} COLLATE utf8mb4_bin"
         case Kind.JSON | Kind.UUID | Kind.OTHER:

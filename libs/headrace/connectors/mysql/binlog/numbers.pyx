@@ -27,17 +27,17 @@ cdef inline void add_group(Groups* groups, int digits) noexcept nogil:
 
 
 cdef int unpack(Groups* groups, const uint8_t* at, size_t size, int precision, int scale) except -1 nogil:
-    cdef int index, width
+    cdef int index, width, _
     cdef uint64_t value
     cdef const uint8_t* end = at + size
     if not 0 <= scale <= precision <= 81 or size == 0:
         malformed("a decimal has no possible size")
     groups.count = 0
     add_group(groups, (precision - scale) % 9)
-    for index in range((precision - scale) // 9):
+    for _ in range((precision - scale) // 9):
         add_group(groups, 9)
     groups.whole = groups.count
-    for index in range(scale // 9):
+    for _ in range(scale // 9):
         add_group(groups, 9)
     add_group(groups, scale % 9)
     # The first bit is set in a positive number, and all bits are inverted in a negative one.

@@ -6,7 +6,6 @@ from typing import NamedTuple, Self
 
 from pydantic import Field
 
-from headrace.connectors.database.session import Fault, ServerRefused
 from headrace.connectors.mysql.session import MySQLSession
 from headrace.errors import Interrupted, Refused
 from headrace.messages.log import Position
@@ -90,11 +89,9 @@ async def end_of_log(session: MySQLSession) -> Place:
 async def visible_end(session: MySQLSession) -> Place | None:
     """None where there is no log, or we may not see it."""
     try:
-        return await end_of_log(session) if await status(session) else None
-    except ServerRefused as refusal:
-        if refusal.fault is Fault.DENIED:
-            return None
-        raise
+        return await end_of_log(session)
+    except Refused:
+        return None
 
 
 async def files(session: MySQLSession) -> dict[str, int]:
@@ -107,8 +104,9 @@ async def committing(session: MySQLSession) -> int:
 
     From before it is logged until it is visible, a transaction owns a GTID or counts as anonymous.
     """
-    [(_, anonymous)] = await session.fetch("SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'")
-    return int(anonymous) + str(await session.scalar("SELECT @@global.gtid_owned")).count("#")
+    anonymous = await session.fetch("SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'")
+    owned = str(await session.scalar("SELECT @@global.gtid_owned"))
+    return sum(int(count) for _, count in anonymous) + owned.count("#")
 
 
 async def snapshot_place(session: MySQLSession) -> Place | None:

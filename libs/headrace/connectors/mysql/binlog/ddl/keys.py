@@ -132,8 +132,10 @@ def carried_index(index: Index, table: Table, names: Mapping[str, str]) -> Index
         if old in names
     ]
     words[at] = f"({','.join(parts)})"
-    found = described(table, words) if parts else None
-    return found and (found.primary_key or found.indexes[0])
+    if not parts:
+        return None
+    found = described(table, words)
+    return found.primary_key or found.indexes[0]
 
 
 def fitted_index(index: Index, table: Table, server: Server) -> Index | None:
