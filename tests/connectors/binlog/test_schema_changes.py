@@ -94,6 +94,7 @@ async def test_events_are_read_with_the_schema_of_their_own_time(database, follo
     assert dropped.gone == (0,)
 
 
+@pytest.mark.routine("mysql")
 async def test_a_table_is_renewed_where_the_log_does_not_tell_its_values(database, follow):
     database.execute(
         "CREATE TABLE t (id int PRIMARY KEY, a decimal(5,2), b varchar(5), c int, d int NOT NULL)"

@@ -69,11 +69,12 @@ async def test_rare_forms_of_types(database, follow):
         columns |= {
             "varchar(255) CHARACTER SET latin1 COMPRESSED": ["REPEAT('é', 255)", "''", "'a'"],
             "varbinary(3000) COMPRESSED": ["REPEAT('ab', 1000)"],
+            "longtext CHARACTER SET latin1 CHECK (json_valid({}))": ["""'["é€"]'"""],
             "longblob COMPRESSED": ["REPEAT('ab', 100000)"],
             "inet6": ["'1:0:2:3:4:5:6:7'", "'::1.2.3.4'", "'::1'", "'1:0:0:2:0:0:0:3'", "'1:2:3:4:5:6:7:0'"],
             "uuid": ["'01234567-89ab-7def-8123-456789abcd00'", "'01234567-89ab-1def-8123-456789ab0000'"],
         }
-    definitions = ", ".join(f"c{n} {kind}" for n, kind in enumerate(columns))
+    definitions = ", ".join(f"c{n} {kind.format(f'c{n}')}" for n, kind in enumerate(columns))
     database.execute(f"SET sql_mode = ''; CREATE TABLE t (id int PRIMARY KEY, {definitions})")
     follower = await follow(database)
     for n in range(5):

@@ -14,6 +14,7 @@ from headrace.connectors.database.queries import select
 from headrace.connectors.database.session import explained
 from headrace.connectors.mysql import wire
 from headrace.connectors.mysql.binlog import cascades, places, requirements, starting
+from headrace.connectors.mysql.binlog.charsets import UTF8
 from headrace.connectors.mysql.binlog.dump import Connect
 from headrace.connectors.mysql.binlog.inline import inline
 from headrace.connectors.mysql.binlog.log import open_log
@@ -47,7 +48,7 @@ class MySQLCapture(Capture):
         extracts, notes = list(survey.extracts), list(survey.notes)
         if first:
             settings = await requirements.settings_of(session)
-            survey = survey.but(unlogged_cascades=settings.get("innodb_native_foreign_keys", "ON") == "ON")
+            survey = survey.but(unlogged_cascades=requirements.hides_cascades(settings))
             notes += requirements.retention_notes(settings)
             await requirements.check_server(session, self._connect, problems)
         if not problems:
@@ -81,13 +82,28 @@ class MySQLCapture(Capture):
             # While we hold their locks, no statement that changes them can reach the log.
             await touch(session, [session.path(*path) for path in paths if path in present])
             since, tables = (await places.end_of_log(session)).order, await self._catalog.tables(paths)
+            wholes = {path: await self._with_json_charsets(table) for path, table in tables.items()}
         pinned = []
         for extract, path in zip(extracts, paths, strict=True):
             if path not in tables or not _is_unchanged(extract, tables[path]):
                 raise Interrupted(f"Table {extract.label} changed while the source was surveyed.")
             identity = identity_of(tables[path], extract.table.columns)
-            pinned.append(with_state(extract, tables[path], since).but(identity=identity))
+            pinned.append(with_state(extract, wholes[path], since).but(identity=identity))
         return pinned
+
+    async def _with_json_charsets(self, table: Table) -> Table:
+        """MariaDB's JSON is a text with a check, which the log has in its own character set."""
+        if not any(column.type.verbatim for column in table.columns):
+            return table
+        shown = await self._session.fetch(f"SHOW FULL COLUMNS FROM {self._session.rows_of(table)}")
+        found = {name: (collation or "").partition("_")[0] for name, _, collation, *_ in shown}
+        columns = (
+            column.but(charset=found[column.name])
+            if column.type.verbatim and found.get(column.name, "") not in UTF8
+            else column
+            for column in table.columns
+        )
+        return table.but(columns=tuple(columns))
 
     async def attach(self, survey: SourceSurvey, start: Position | None) -> Position:
         if start:
@@ -103,6 +119,7 @@ class MySQLCapture(Capture):
     async def follow(
         self, survey: SourceSurvey, position: Position, copied: Mapping[int, Moment], notify: Notify
     ) -> AsyncIterator[Log]:
+        await requirements.require_same_cascades(self._session, survey)
         async with open_log(
             self._session, self._connect, self._plan, survey, position, copied, notify
         ) as log:

@@ -24,6 +24,7 @@ class Halt(IntEnum):
     FULL = 1  # The stretch is.
     EVENT = 2
     MISFIT = 3  # A row event does not fit the table as it is known.
+    BEHIND = 4  # All that has arrived is walked, and more is coming.
 
 
 async def request(session: MySQLSession, place: Place) -> wire.Stream:
@@ -51,8 +52,7 @@ def walk_stream(walker: Walker, stream: wire.Stream) -> Iterator[Halt | memoryvi
         if walker.halt:
             yield _halted(walker, data)
         elif stream.needs_more():
-            if not walker.inside and stream.is_drained():
-                yield Halt.DRAINED
+            yield Halt.DRAINED if not walker.inside and stream.is_drained() else Halt.BEHIND
             stream.fill()
         else:
             packet = stream.packet()

@@ -37,7 +37,7 @@ class Followed:
             after = copied[number].low if number in copied else 0
             path = session.match(extract.table.namespace), session.match(extract.table.name)
             self._extracts[path] = number, extract, after
-            for column in extract.logged:
+            for column in whole_table(extract).columns:
                 if column.charset not in (*charsets.UTF8, *charsets.WIDE, *self._letters):
                     self._letters[column.charset] = await charsets.letters_of(session, column.charset)
         return self

@@ -104,7 +104,7 @@ class BinaryLog:
 
     async def _read(self, most: int) -> Changes | Amendment:
         reader, walker = self._reader, self._reader.walker
-        walker.most_changes = max(most, 1)
+        reader.ask(most)
         while not self._amendment:
             match step := await self._step():
                 case Due():

@@ -1,5 +1,6 @@
 """Turns the events of a log into stretches. It blocks, and runs on its connection's thread."""
 
+import math
 import time
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
@@ -62,7 +63,7 @@ class Reader:
         self.prepared = dict(resume.prepared)
         self._held: dict[str, bytes] = {}
         self._begun = self._overflowed = False
-        self._cut_at = 0.0
+        self._cut_at, self._deadline = 0.0, math.inf
         self.walker = walker = Walker()
         walker.base, walker.boundary = place.order - place.offset, place.offset
         walker.most_changes, walker.most_bytes = 1 << 62, STRETCH_BYTES
@@ -75,6 +76,10 @@ class Reader:
 
     def position(self) -> Position:
         return self.resume.but(gtids=str(self._gtids), prepared=self.prepared).at(self.place)
+
+    def ask(self, most: int) -> None:
+        """For a stretch of so many changes, or of what there is in good time."""
+        self.walker.most_changes, self._deadline = max(most, 1), time.monotonic() + BEAT_SECONDS
 
     def cut(self) -> dict[int, Images]:
         images = self._rollbacks.sift(self._followed.take())
@@ -121,6 +126,9 @@ class Reader:
                 yield from self._gathered(walker.take_held())
             elif halt is Halt.FULL:
                 yield Due()
+            elif halt is Halt.BEHIND:
+                if time.monotonic() > self._deadline:  # The changes of others must not hold ours up.
+                    walker.most_changes = 0
             elif self._begun and (walker.seq > walker.changes_before or self._is_overdue()):
                 yield Due(idle=True)
 

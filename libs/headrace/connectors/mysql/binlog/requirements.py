@@ -9,7 +9,7 @@ from headrace.connectors.mysql.binlog.dump import Connect
 from headrace.connectors.mysql.binlog.places import Place
 from headrace.connectors.mysql.session import MySQLSession
 from headrace.errors import Refused
-from headrace.messages.survey import Extract
+from headrace.messages.survey import Extract, SourceSurvey
 from headrace.tables import Note
 
 _DAY = 86_400
@@ -86,6 +86,18 @@ def check_tables(session: MySQLSession, extracts: Iterable[Extract], problems: P
                 f"{label} is system-versioned, and the log mixes its history with its rows.",
                 f"Run ALTER TABLE {session.rows_of(table)} DROP SYSTEM VERSIONING, or select other tables.",
             )
+
+
+def hides_cascades(settings: dict[str, str]) -> bool:
+    return settings.get("innodb_native_foreign_keys", "ON") == "ON"
+
+
+async def require_same_cascades(session: MySQLSession, survey: SourceSurvey) -> None:
+    if not survey.unlogged_cascades and hides_cascades(await settings_of(session)):
+        raise Refused(
+            "The source's innodb_native_foreign_keys is now ON, so its log lacks what foreign keys do.",
+            remedy=places.RESET,
+        )
 
 
 def retention_notes(settings: dict[str, str]) -> list[Note]:

@@ -8,7 +8,7 @@ from headrace.tables import Column, Model, Table
 
 class TableState(Model):
     since: int  # The table's form is that after every statement up to this order.
-    whole: Table | None = None  # With the columns that are not selected, if there is a selection.
+    whole: Table | None = None  # With all columns and their character sets, unless the extract has those.
 
     @classmethod
     def of(cls, extract: Extract) -> Self:
@@ -16,13 +16,17 @@ class TableState(Model):
 
 
 def whole_table(extract: Extract) -> Table:
-    narrowed = extract.selection.columns and extract.log_state
-    return (TableState.of(extract).whole if narrowed else None) or extract.table
+    return (TableState.of(extract).whole if extract.log_state else None) or extract.table
 
 
 def with_state(extract: Extract, whole: Table, since: int) -> Extract:
-    state = TableState(since=since, whole=whole if extract.selection.columns else None)
+    alike = not extract.selection.columns and _charsets(whole) == _charsets(extract.table)
+    state = TableState(since=since, whole=None if alike else whole)
     return extract.but(log_state=state.model_dump_json(exclude_defaults=True))
+
+
+def _charsets(table: Table) -> list[str]:
+    return [column.charset for column in table.columns]
 
 
 def identity_of(whole: Table, selected: tuple[Column, ...]) -> tuple[str, ...]:

@@ -144,6 +144,8 @@ def _unit(column: Column, server: Server) -> int:
 
 def converted(column: Column, charset: str, collation: str, server: Server) -> Column:
     """As CONVERT TO CHARACTER SET leaves it: with room for as many letters."""
+    if column.type.verbatim and (column.charset or charset != "utf8mb4"):
+        raise Unclear(f"the JSON column {column.name} has another character set")
     if not column.charset:
         return column
     new = column.but(charset=charset, collation=collation)
