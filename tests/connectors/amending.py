@@ -54,6 +54,22 @@ class Lineage:
 
         return asyncio.run(call())
 
+    def read(self):
+        """Open a snapshot of every table."""
+
+        async def call():
+            survey = self.survey.sources[0]
+            async with (
+                self._end("source", self.source, self._source_plan) as source,
+                source.snapshot(survey, survey.extracts, 1, self._notify),
+            ):
+                pass
+
+        asyncio.run(call())
+
+    async def _notify(self, *notes):
+        self.notes += [note.message for note in notes]
+
     def number(self, name):
         [number] = [n for n, e in enumerate(self.survey.extracts()) if e.table.name == name and not e.retired]
         return number
@@ -102,9 +118,7 @@ class Lineage:
         asyncio.run(self._prepare(complete))
 
     async def _prepare(self, complete):
-        async def notify(*notes):
-            self.notes += [note.message for note in notes]
-
+        notify = self._notify
         async with self._end("target", self.target, self._target_plan) as target:
             if self.layout is None:
                 self.layout = await target.lay_out(self.survey, structure_only=False)

@@ -15,7 +15,8 @@ from tests.support.streams import ROUTES
 DRIVER_ERRORS = (psycopg.Error, pymysql.MySQLError)
 FAMILY = (
     "CREATE TABLE p (id int PRIMARY KEY, name varchar(10));"
-    "CREATE TABLE c (id int PRIMARY KEY, p int, CONSTRAINT to_p FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE)"
+    "CREATE TABLE c (id int PRIMARY KEY, p int,"
+    " CONSTRAINT to_p FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE)"
 )
 FAMILY_ROWS = "INSERT INTO p VALUES (1, 'one'); INSERT INTO c VALUES (7, 1)"
 BOTH_TARGETS = pytest.mark.routine("postgres-mysql", "mysql-postgres")
@@ -63,20 +64,26 @@ def assert_alike(lineage):
 @pytest.mark.routine(*ROUTES)
 def test_columns_come_go_move_and_grow_through_crashes(lineage, crashing):
     lineage.alter(
-        "CREATE TABLE t (id int PRIMARY KEY, a int, b int, price int NOT NULL, old int, name varchar(5) NOT NULL"
+        "CREATE TABLE t (id int PRIMARY KEY, a int, b int, price int NOT NULL, old int,"
+        " name varchar(5) NOT NULL"
         " DEFAULT 'x', mood enum('sad', 'glad'), CONSTRAINT small CHECK (old < 9))",
-        "CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE TABLE t (id int PRIMARY KEY, a int, b int, price int"
-        " NOT NULL, old int, name varchar(5) NOT NULL DEFAULT 'x', mood mood, CONSTRAINT small CHECK (old < 9))",
+        "CREATE TYPE mood AS ENUM ('sad', 'glad');"
+        "CREATE TABLE t (id int PRIMARY KEY, a int, b int, price int"
+        " NOT NULL, old int, name varchar(5) NOT NULL DEFAULT 'x', mood mood,"
+        " CONSTRAINT small CHECK (old < 9))",
     )
     lineage.start().both("INSERT INTO t VALUES (1, 10, 20, 30, 4, 'one', 'glad')")
     lineage.alter(
-        "ALTER TABLE t DROP CONSTRAINT small; ALTER TABLE t DROP old, RENAME COLUMN a TO b, RENAME COLUMN b TO a;"
+        "ALTER TABLE t DROP CONSTRAINT small;"
+        "ALTER TABLE t DROP old, RENAME COLUMN a TO b, RENAME COLUMN b TO a;"
         "ALTER TABLE t CHANGE price cost bigint FIRST, MODIFY name varchar(50) NOT NULL DEFAULT 'y',"
         " MODIFY mood enum('sad', 'ok', 'glad'), ADD tier int NOT NULL DEFAULT 5 AFTER id,"
         " ADD note varchar(9) DEFAULT 'it''s', ADD day date, ADD kind enum('x', 'y') DEFAULT 'y'",
         "ALTER TABLE t DROP old; ALTER TABLE t RENAME a TO x; ALTER TABLE t RENAME b TO a;"
-        "ALTER TABLE t RENAME x TO b; ALTER TABLE t RENAME price TO cost; ALTER TYPE mood ADD VALUE 'ok' BEFORE"
-        " 'glad'; CREATE TYPE kind AS ENUM ('x', 'y'); ALTER TABLE t ALTER cost TYPE bigint, ALTER cost DROP NOT"
+        "ALTER TABLE t RENAME x TO b; ALTER TABLE t RENAME price TO cost;"
+        "ALTER TYPE mood ADD VALUE 'ok' BEFORE"
+        " 'glad'; CREATE TYPE kind AS ENUM ('x', 'y');"
+        "ALTER TABLE t ALTER cost TYPE bigint, ALTER cost DROP NOT"
         " NULL, ALTER name TYPE varchar(50), ALTER name SET DEFAULT 'y', ADD tier int NOT NULL DEFAULT 5,"
         " ADD note varchar(9) DEFAULT 'it''s', ADD day date, ADD kind kind DEFAULT 'y'",
     )
@@ -87,7 +94,8 @@ def test_columns_come_go_move_and_grow_through_crashes(lineage, crashing):
         (20, 10, 30, 5, "it's", None, "y")
     ]
     lineage.both(
-        f"INSERT INTO t (id, cost, name, mood) VALUES (2, {2**40}, '{'w' * 50}', 'ok'); INSERT INTO t (id) VALUES (3)"
+        f"INSERT INTO t (id, cost, name, mood) VALUES (2, {2**40}, '{'w' * 50}', 'ok');"
+        f"INSERT INTO t (id) VALUES (3)"
     )
     with pytest.raises(DRIVER_ERRORS):
         lineage.target.execute("INSERT INTO t (id, tier) VALUES (4, NULL)")
@@ -103,7 +111,8 @@ def test_a_name_passes_to_a_new_column(lineage, crashing):
     lineage.alter("CREATE TABLE t (id int PRIMARY KEY, a int, b int)")
     lineage.start().both("INSERT INTO t VALUES (1, 10, 20)")
     lineage.alter(
-        "ALTER TABLE t DROP b; ALTER TABLE t RENAME COLUMN a TO c; ALTER TABLE t ADD a int DEFAULT 1, ADD b int DEFAULT 2"
+        "ALTER TABLE t DROP b; ALTER TABLE t RENAME COLUMN a TO c;"
+        "ALTER TABLE t ADD a int DEFAULT 1, ADD b int DEFAULT 2"
     )
     lineage.amend("t", renamed={"a": "c"}, fresh=["a", "b"], prepare=False)
     crashing(lineage)
@@ -114,12 +123,14 @@ def test_a_name_passes_to_a_new_column(lineage, crashing):
 def test_rules_that_the_source_dropped_refuse_no_row(lineage, crashing):
     lineage.alter(
         "CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE c (id int PRIMARY KEY, p int, q int, n int, m int,"
-        " CONSTRAINT one_p UNIQUE (p), CONSTRAINT one_m UNIQUE (m), CONSTRAINT to_p FOREIGN KEY (p) REFERENCES p (id),"
+        " CONSTRAINT one_p UNIQUE (p), CONSTRAINT one_m UNIQUE (m),"
+        " CONSTRAINT to_p FOREIGN KEY (p) REFERENCES p (id),"
         " CONSTRAINT to_q FOREIGN KEY (q) REFERENCES p (id), CONSTRAINT small CHECK (n < 9))"
     )
     lineage.start()
     lineage.alter(
-        "ALTER TABLE c DROP FOREIGN KEY to_q, DROP CONSTRAINT small; ALTER TABLE c DROP INDEX one_p, ADD KEY (p)",
+        "ALTER TABLE c DROP FOREIGN KEY to_q, DROP CONSTRAINT small;"
+        "ALTER TABLE c DROP INDEX one_p, ADD KEY (p)",
         "ALTER TABLE c DROP CONSTRAINT to_q, DROP CONSTRAINT small, DROP CONSTRAINT one_p",
     )
     lineage.amend("c", prepare=False)
@@ -138,7 +149,8 @@ def test_keys_indexes_and_checks_outlast_new_types_and_names(lineage, crashing):
     lineage.start().both(FAMILY_ROWS + "; INSERT INTO g (id, n) VALUES (1, 4)")
     lineage.alter(
         "ALTER TABLE c DROP FOREIGN KEY to_p; ALTER TABLE p MODIFY id bigint, MODIFY name varchar(200);"
-        "ALTER TABLE c MODIFY p bigint, ADD CONSTRAINT to_p FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE;"
+        "ALTER TABLE c MODIFY p bigint, ADD CONSTRAINT to_p FOREIGN KEY (p) REFERENCES p (id) ON DELETE"
+        " CASCADE;"
         "ALTER TABLE g DROP CONSTRAINT small; ALTER TABLE g RENAME COLUMN n TO m,"
         " MODIFY twice int AS (m * 2) STORED, ADD CONSTRAINT small CHECK (m < 9)",
         "ALTER TABLE p ALTER id TYPE bigint, ALTER name TYPE text; ALTER TABLE g RENAME n TO m",
@@ -159,7 +171,8 @@ def test_tables_swap_names_and_a_new_one_takes_an_old_name(lineage, crashing):
     lineage.start().both(FAMILY_ROWS + "; INSERT INTO x VALUES (5)")
     lineage.alter(
         "ALTER TABLE p RENAME TO swap; ALTER TABLE x RENAME TO p; ALTER TABLE swap RENAME TO x;"
-        "ALTER TABLE c RENAME TO d; CREATE TABLE c (code int PRIMARY KEY, x int, FOREIGN KEY (x) REFERENCES x (id))"
+        "ALTER TABLE c RENAME TO d; CREATE TABLE c (code int PRIMARY KEY, x int,"
+        " FOREIGN KEY (x) REFERENCES x (id))"
     )
     lineage.amend("p", "x", "c", names={"p": "x", "x": "p", "c": "d"}, added=["c"], prepare=False)
     crashing(lineage)
@@ -211,13 +224,16 @@ def test_a_dropped_table_stays_free_of_its_parents_and_outlives_a_namesake(linea
 def test_a_table_of_the_users_loses_only_what_the_source_dropped(lineage):
     lineage.alter(FAMILY + "; ALTER TABLE p ADD old int, ADD n int NOT NULL")
     lineage.target.execute(
-        "CREATE TABLE p (id int PRIMARY KEY, own int DEFAULT 3, name varchar(99), old int, n int NOT NULL DEFAULT 8,"
-        " CONSTRAINT own_rule CHECK (own < 9)); CREATE TABLE c (id int PRIMARY KEY, p int, FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE)"
+        "CREATE TABLE p (id int PRIMARY KEY, own int DEFAULT 3, name varchar(99), old int,"
+        " n int NOT NULL DEFAULT 8,"
+        " CONSTRAINT own_rule CHECK (own < 9));"
+        "CREATE TABLE c (id int PRIMARY KEY, p int, FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE)"
     )
     lineage.start().both("INSERT INTO p (id, name, n) VALUES (1, 'one', 2); INSERT INTO c VALUES (7, 1)")
     lineage.alter(
         "ALTER TABLE p DROP old, MODIFY name varchar(20), MODIFY n bigint, ADD tier int DEFAULT 5",
-        "ALTER TABLE p DROP old, ALTER name TYPE varchar(20), ALTER n TYPE bigint, ALTER n DROP NOT NULL, ADD tier int DEFAULT 5",
+        "ALTER TABLE p DROP old, ALTER name TYPE varchar(20), ALTER n TYPE bigint, ALTER n DROP NOT NULL,"
+        " ADD tier int DEFAULT 5",
     )
     lineage.target.execute("ALTER TABLE p ADD tier bigint")
     lineage.amend("p")
@@ -253,7 +269,8 @@ def test_what_was_done_by_hand_is_not_done_again(lineage):
     lineage.alter("CREATE TABLE t (id int PRIMARY KEY, a int, b int, c int)")
     lineage.start().both("INSERT INTO t VALUES (1, 10, 20, 30)")
     lineage.both(
-        "ALTER TABLE t RENAME COLUMN a TO x; ALTER TABLE t RENAME COLUMN b TO a; ALTER TABLE t RENAME COLUMN x TO b;"
+        "ALTER TABLE t RENAME COLUMN a TO x; ALTER TABLE t RENAME COLUMN b TO a;"
+        "ALTER TABLE t RENAME COLUMN x TO b;"
         "ALTER TABLE t RENAME TO u"
     )
     lineage.amend("t", names={"t": "u"}, renamed={"a": "b", "b": "a"})
@@ -273,11 +290,13 @@ def allow_only(target, grants):
     user = target.user
     if target.engine == "postgres":
         target.admin.execute(
-            f"ALTER TABLE t OWNER TO {target.admin.user}; REVOKE ALL ON t FROM {user}; GRANT {grants} ON t TO {user}"
+            f"ALTER TABLE t OWNER TO {target.admin.user}; REVOKE ALL ON t FROM {user};"
+            f"GRANT {grants} ON t TO {user}"
         )
     else:
         target.admin.execute(
-            f"REVOKE ALL ON {target.name}.* FROM {user}; GRANT {grants}, CREATE, CREATE TEMPORARY TABLES ON {target.name}.* TO {user}"
+            f"REVOKE ALL ON {target.name}.* FROM {user};"
+            f"GRANT {grants}, CREATE, CREATE TEMPORARY TABLES ON {target.name}.* TO {user}"
         )
 
 
@@ -302,14 +321,16 @@ def test_a_refusal_gives_the_statement_to_run_and_keeps_the_progress(lineage):
 @BOTH_TARGETS
 def test_tables_that_cannot_take_changes_are_refused_together(lineage):
     lineage.alter(
-        "CREATE TABLE keyed (id int PRIMARY KEY, n int NOT NULL); CREATE TABLE bare (n int); CREATE TABLE fresh (n int)"
+        "CREATE TABLE keyed (id int PRIMARY KEY, n int NOT NULL); CREATE TABLE bare (n int);"
+        "CREATE TABLE fresh (n int)"
     )
     if lineage.source.engine == "postgres":
         lineage.source.execute(
             "ALTER TABLE bare REPLICA IDENTITY FULL; ALTER TABLE fresh REPLICA IDENTITY FULL"
         )
     lineage.target.execute(
-        "CREATE TABLE keyed (id int, n int PRIMARY KEY); CREATE TABLE bare (n int); INSERT INTO bare VALUES (1)"
+        "CREATE TABLE keyed (id int, n int PRIMARY KEY); CREATE TABLE bare (n int);"
+        "INSERT INTO bare VALUES (1)"
     )
     with pytest.raises(Refused, match=r"bare is not empty.* rows of keyed by id"):
         lineage.start()
@@ -354,3 +375,76 @@ def test_sequences_are_set_again_at_cutover(lineage):
     assert lineage.target.value("SELECT max(id) FROM t") == 500
     if lineage.source.engine == lineage.target.engine == "postgres":
         assert lineage.target.value("SELECT nextval('loose')") == 71
+
+
+@BOTH_TARGETS
+def test_a_table_that_changes_before_its_copy_interrupts_the_snapshot(lineage):
+    lineage.alter("CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY, n int)")
+    lineage.start().alter("CREATE INDEX plain ON b (n)")
+    lineage.read()
+    for sql, cause in [("ALTER TABLE b DROP n", "b was altered"), ("DROP TABLE a", "a was dropped")]:
+        lineage.alter(sql)
+        with pytest.raises(Interrupted, match=cause):
+            lineage.read()
+    lineage.take(lineage.ask("outdated", lineage.survey.sources[0], [0, 1]))
+    assert [(e.label, e.retired, e.replaces) for e in lineage.survey.extracts()] == [
+        ("a", True, None),
+        ("b", True, None),
+        ("b", False, 1),
+    ]
+
+
+@pytest.mark.routine("mysql-postgres")
+def test_a_stream_without_deletes_keeps_the_rows_of_a_renewed_table(lineage):
+    lineage.alter(FAMILY)
+    lineage.start(log={"operations": ("insert", "update")}).both(FAMILY_ROWS)
+    lineage.amend(renewed=["c"])
+    assert lineage.target.rows("SELECT * FROM c_kept") == [(7, 1)]
+    assert keys_of(lineage.target) == {("c", "p")}
+
+
+@pytest.mark.routine("mysql-postgres")
+def test_keys_wait_for_a_new_table_and_follow_a_parent_that_is_renamed_meanwhile(lineage):
+    lineage.alter("CREATE TABLE p (id int PRIMARY KEY)")
+    lineage.start()
+    child = "CREATE TABLE {} (id int PRIMARY KEY, p int, FOREIGN KEY (p) REFERENCES p (id))"
+    lineage.alter(child.format("made"))
+    lineage.both(child.format("found"))
+    lineage.amend(added=["made", "found"], prepare=False)
+    lineage.prepare(complete=False)
+    if lineage.target.engine == "postgres":  # Their rows may be newer than the parent's.
+        assert keys_of(lineage.target) == set()
+    lineage.alter("ALTER TABLE p RENAME COLUMN id TO code; ALTER TABLE p RENAME TO q")
+    lineage.amend("p", names={"p": "q"}, renamed={"id": "code"})
+    assert keys_of(lineage.target) == {("made", "q"), ("found", "q")}
+
+
+def test_postgres_types_follow_their_source(new_database, connection_to):
+    lineage = Lineage(new_database("postgres"), new_database("postgres"), connection_to)
+    lineage.alter(
+        "CREATE TYPE mood AS ENUM ('sad'); CREATE TYPE pair AS (m mood);"
+        "CREATE DOMAIN few AS int CONSTRAINT small"
+        " CHECK (VALUE < 9); CREATE DOMAIN fewer AS few; CREATE TABLE a (id int PRIMARY KEY, p pair);"
+        "CREATE TABLE b (id int PRIMARY KEY, n fewer)"
+    )
+    lineage.start().alter("ALTER TYPE mood ADD VALUE 'glad'")
+    lineage.amend("a")
+    lineage.both("INSERT INTO a VALUES (1, '(glad)')")
+    lineage.target.execute("CREATE TABLE own (n few)")
+    lineage.alter("ALTER DOMAIN few DROP CONSTRAINT small")
+    lineage.amend(renewed=["b"])
+    lineage.both("INSERT INTO b VALUES (1, 50)")
+    assert column_types(lineage.target, "own") == {"n": "few_kept"}
+
+
+@BOTH_TARGETS
+def test_a_target_without_temporary_tables_is_refused(lineage):
+    lineage.alter("CREATE TABLE t (id int PRIMARY KEY)")
+    name, user = lineage.target.name, lineage.target.user
+    lineage.target.admin.execute(
+        f"REVOKE TEMPORARY ON DATABASE {name} FROM PUBLIC, {user}"
+        if lineage.target.engine == "postgres"
+        else f"REVOKE CREATE TEMPORARY TABLES ON {name}.* FROM {user}"
+    )
+    with pytest.raises(Refused, match=r"temporary tables.* Run GRANT (CREATE )?TEMPORARY"):
+        lineage.start()

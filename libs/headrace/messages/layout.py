@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from headrace.tables import Column, Model, Note
+from headrace.tables import Column, ForeignKey, Model, Note
 
 
 class Statement(Model):
@@ -15,6 +15,8 @@ class Statement(Model):
     otherwise: tuple["Statement", ...] = ()  # To run instead if the server refuses it.
     unless: str = ""  # A query for rows that stand in its way, which the server would alter, not refuse.
     caveat: str = ""  # For the report, if it runs.
+    # The target's own foreign key that it puts back, and the table. An amendment may rename their parts.
+    restores: tuple[tuple[str, str], ForeignKey] | None = None
 
 
 class Adjustment(Model):

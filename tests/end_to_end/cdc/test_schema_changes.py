@@ -97,7 +97,8 @@ def test_every_change_that_needs_no_new_copy(history):
     history.do("UPDATE t SET a = 11")
     history.do(
         "ALTER TABLE t DROP old, RENAME COLUMN a TO b, RENAME COLUMN b TO a",
-        "ALTER TABLE t DROP old; ALTER TABLE t RENAME a TO x; ALTER TABLE t RENAME b TO a; ALTER TABLE t RENAME x TO b",
+        "ALTER TABLE t DROP old; ALTER TABLE t RENAME a TO x; ALTER TABLE t RENAME b TO a;"
+        "ALTER TABLE t RENAME x TO b",
     )
     history.do("INSERT INTO t (id, a, b, name) VALUES (2, 3, 4, 'two')")
     history.do(
@@ -107,11 +108,13 @@ def test_every_change_that_needs_no_new_copy(history):
         " DROP CONSTRAINT one_n, DROP CONSTRAINT small; ALTER TYPE mood ADD VALUE 'glad'",
     )
     history.do(
-        f"INSERT INTO t (id, mood, name, p, n) VALUES (3, 'glad', '{'w' * 50}', 8, 50), (4, NULL, NULL, 8, 50)"
+        f"INSERT INTO t (id, mood, name, p, n) VALUES (3, 'glad', '{'w' * 50}', 8, 50), (4, NULL, NULL, 8,"
+        f" 50)"
     )
     history.do(
         "ALTER TABLE t ADD yes boolean NOT NULL DEFAULT true, ADD word varchar(9) DEFAULT 'it''s \\\\ é',"
-        " ADD day date DEFAULT '2024-02-29', ADD ratio double DEFAULT 0.1, ADD raw varbinary(4) DEFAULT 0x00ff,"
+        " ADD day date DEFAULT '2024-02-29', ADD ratio double DEFAULT 0.1,"
+        " ADD raw varbinary(4) DEFAULT 0x00ff,"
         " ADD zero int NOT NULL, ADD at datetime(3) DEFAULT '2024-01-02 03:04:05.678', ADD nothing text",
         "ALTER TABLE t ADD yes boolean NOT NULL DEFAULT true, ADD word text DEFAULT 'it''s \\ é',"
         " ADD day date DEFAULT '2024-02-29', ADD ratio float8 DEFAULT 0.1, ADD raw bytea DEFAULT '\\x00ff',"
@@ -132,7 +135,8 @@ def test_every_change_that_needs_no_new_copy(history):
 def test_tables_come_go_and_are_copied_again(history):
     source, target = history.source, history.target
     history.do(
-        "CREATE TABLE p (id int PRIMARY KEY, price decimal(6,2)); INSERT INTO p VALUES (1, 1.26), (2, 2), (3, 3);"
+        "CREATE TABLE p (id int PRIMARY KEY, price decimal(6,2));"
+        "INSERT INTO p VALUES (1, 1.26), (2, 2), (3, 3);"
         "CREATE TABLE c (id int PRIMARY KEY, p int, FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE);"
         "CREATE TABLE gone (id int PRIMARY KEY, p int, FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE);"
         "CREATE TABLE twice (id int PRIMARY KEY);"
@@ -146,7 +150,7 @@ def test_tables_come_go_and_are_copied_again(history):
         "CREATE TABLE fresh (id int PRIMARY KEY, p int, FOREIGN KEY (p) REFERENCES p (id))",
         "INSERT INTO fresh VALUES (1, 1)",
         "CREATE TABLE brief (id int PRIMARY KEY); DROP TABLE brief",
-        "DROP TABLE twice; CREATE TABLE twice (code varchar(5) PRIMARY KEY); INSERT INTO twice VALUES ('new')",
+        "DROP TABLE twice; CREATE TABLE twice (code varchar(5) PRIMARY KEY);INSERT INTO twice VALUES ('new')",
     ):
         history.do(sql)
     history.do("ALTER TABLE p MODIFY price decimal(6,1)", "ALTER TABLE p ALTER price TYPE numeric(6,1)")
@@ -164,12 +168,14 @@ def test_tables_come_go_and_are_copied_again(history):
 @pytest.mark.routine("late-mysql-mysql")
 def test_a_selection_follows_its_columns(history):
     history.do(
-        "CREATE TABLE t (id int PRIMARY KEY, a int, b int, c int); INSERT INTO t VALUES (1, 1, 1, 1), (2, 2, 0, 2)"
+        "CREATE TABLE t (id int PRIMARY KEY, a int, b int, c int);"
+        "INSERT INTO t VALUES (1, 1, 1, 1), (2, 2, 0, 2)"
     )
     selection = {"selectedColumns": ["id", "a"], "filters": [{"column": "b", "operator": ">", "value": "0"}]}
     history.start([{"name": "t", "selection": selection}, "done"])
     history.do(
-        "ALTER TABLE t RENAME COLUMN a TO x; ALTER TABLE t RENAME COLUMN b TO a; ALTER TABLE t DROP c, ADD b int"
+        "ALTER TABLE t RENAME COLUMN a TO x; ALTER TABLE t RENAME COLUMN b TO a;"
+        "ALTER TABLE t DROP c, ADD b int"
     )
     history.do("INSERT INTO t VALUES (3, 3, 1, 0), (4, 4, 0, 1); CREATE TABLE other (id int PRIMARY KEY)")
     history.end()
@@ -215,15 +221,18 @@ def test_a_stream_that_stops_at_a_change_goes_on_when_told(streams, ends):
 def test_columns_move_and_widen(streams, new_database, route):
     source, target = map(new_database, route.split("-"))
     source.execute(
-        "CREATE TABLE t (id int unsigned AUTO_INCREMENT PRIMARY KEY, a tinytext, b datetime DEFAULT CURRENT_TIMESTAMP,"
+        "CREATE TABLE t (id int unsigned AUTO_INCREMENT PRIMARY KEY, a tinytext,"
+        " b datetime DEFAULT CURRENT_TIMESTAMP,"
         " c decimal(4,1)); INSERT INTO t VALUES (1, 'one', '2024-01-01', 1.5)"
     )
     config = streams.configure(source, target)
     streams.catch_up(config)
     source.execute(
-        "ALTER TABLE t MODIFY c decimal(9,3) FIRST, MODIFY id bigint unsigned AUTO_INCREMENT, MODIFY a mediumtext,"
+        "ALTER TABLE t MODIFY c decimal(9,3) FIRST, MODIFY id bigint unsigned AUTO_INCREMENT,"
+        " MODIFY a mediumtext,"
         " MODIFY b datetime(6) DEFAULT CURRENT_TIMESTAMP(6), ADD d int DEFAULT 4 AFTER id;"
-        f"INSERT INTO t (id, a, b, c) VALUES ({2**40}, REPEAT('w', 70000), '2024-01-01 00:00:00.123456', 123456.789)"
+        f"INSERT INTO t (id, a, b, c) VALUES ({2**40}, REPEAT('w', 70000), '2024-01-01 00:00:00.123456',"
+        f" 123456.789)"
     )
     assert copied_again(streams.catch_up(config)) == []
     query = "SELECT id, a, b, c, d FROM t ORDER BY id"
@@ -255,11 +264,13 @@ def test_names_indexes_and_sequences_are_right_at_cutover(streams, new_database)
     long = "c" * 63
     for name in ("Item", "item"):
         source.execute(
-            f"CREATE TABLE {name} (id int PRIMARY KEY, {long}1 int, {long}2 int, body text, KEY ix (body(20)), FULLTEXT (body))"
+            f"CREATE TABLE {name} (id int PRIMARY KEY, {long}1 int, {long}2 int, body text,"
+            f" KEY ix (body(20)), FULLTEXT (body))"
         )
     source.execute(
         "CREATE TABLE Team (Id int AUTO_INCREMENT PRIMARY KEY, LeadId int) AUTO_INCREMENT = 500;"
-        "CREATE TABLE Member (Id int AUTO_INCREMENT PRIMARY KEY, TeamId int, FOREIGN KEY (TeamId) REFERENCES Team (Id));"
+        "CREATE TABLE Member (Id int AUTO_INCREMENT PRIMARY KEY, TeamId int,"
+        " FOREIGN KEY (TeamId) REFERENCES Team (Id));"
         "ALTER TABLE Team ADD FOREIGN KEY (LeadId) REFERENCES Member (Id);"
         "INSERT INTO Team VALUES (3, NULL); INSERT INTO Member VALUES (1, 3); UPDATE Team SET LeadId = 1"
     )

@@ -6,6 +6,7 @@ from headrace.connectors.database import following, policy
 from headrace.connectors.database.adjustments import fact
 from headrace.connectors.database.architect import Architect
 from headrace.connectors.database.catalog import Catalog, Path, path_of
+from headrace.connectors.database.definitions import for_refits
 from headrace.connectors.database.moving import Mover
 from headrace.connectors.database.refitting import Refitter, match_columns
 from headrace.connectors.database.relinking import Relinker
@@ -14,8 +15,8 @@ from headrace.connectors.database.session import Session
 from headrace.connectors.database.sites import Site, sites_of
 from headrace.errors import Refused
 from headrace.messages.layout import Adjustment, Layout, Placement, Statement
-from headrace.messages.survey import Reshaping, SourceSurvey, Survey
-from headrace.tables import Definition, Kind, Table
+from headrace.messages.survey import Reshaping, Survey
+from headrace.tables import Table
 
 
 class Amender:
@@ -47,7 +48,10 @@ class Amender:
         await self._find_tables()
         links = self._standing_links()
         moves = await mover.steps(self._reshaper)
-        self._narrow_definitions()
+        if self._sites and not any(site.create for site in self._sites):
+            source = for_refits(self._sites[0].source, self._refits)
+            for site in self._sites:
+                site.source = source
         design = await self._architect.design(self._sites, home, amending=True)
 
         creation = [
@@ -100,6 +104,9 @@ class Amender:
             await policy.decide(
                 fresh, plan, self._sql, self._catalog, structure_only=False, vacated=self._mover.moves.keys()
             )
+        for site in fresh:  # Its foreign keys wait for the log, so its rows need not wait for their parents.
+            if site.existing and await self._reshaper.may_alter(site.existing):
+                site.loads_existing = False
 
     async def _make_room(self, sites: Iterable[Site], earlier: dict[Site, int]) -> None:
         """A table that stayed behind is never overwritten."""
@@ -148,15 +155,16 @@ class Amender:
             abandoned=[
                 path for path, n in self._kept.items() if not self._old[n].retired and path not in labels
             ],
+            joining=[s.path for s in self._new if s.existing and not (s.create or s.reshaped)],
         )
-        await relinker.plan(self._catalog)
+        await relinker.plan(self._catalog, [link for link in self._layout.links if link.restores])
         return relinker
 
     def _standing_links(self) -> list[Statement]:
         """The keys that are yet to be built. Those to a parent that has changed are designed anew."""
         retiring = {n for n, p in enumerate(self._old) if self._extracts[n].retired and not p.retired}
         ended = {self._old[n].label for n in retiring if self._old[n].created or n in self._kept.values()}
-        links = [link for link in self._layout.links if link.table not in ended]
+        links = [link for link in self._layout.links if link.table not in ended and not link.restores]
         changed = {path_of(self._extracts[number].table) for number in (*retiring, *self._changes)}
         for site in self._sites:
             if site not in self._new and self._old[site.number].created:
@@ -167,26 +175,6 @@ class Amender:
                         links = [link for link in links if link not in own]
                         site.relinked += (key,)
         return links
-
-    def _narrow_definitions(self) -> None:
-        """Without a new table, only what the altered columns need is made."""
-        if not self._sites or any(site.create for site in self._sites):
-            return
-        columns = [c for refit in self._refits for c in refit.site.table.columns if c != refit.origin_of(c)]
-        texts = [f"{c.native_type} {c.default.text if c.default else ''}" for c in columns]
-        texts += [c.sequence.name for c in columns if c.sequence and c.sequence.style == "shared"]
-        # An enum that has gained a label may lie deep within a type that both ends have.
-        texts += [
-            c.native_type
-            for refit in self._refits
-            for c in refit.site.table.columns
-            if (target := refit.target_of(c)) and target.base_type == c.base_type
-        ]
-        source = _needing(
-            self._sites[0].source, " ".join(texts), odd=any(c.type.kind is Kind.OTHER for c in columns)
-        )
-        for site in self._sites:
-            site.source = source
 
     def _creation(self, group: Sequence[str], *, alone: bool) -> Adjustment:
         made = (
@@ -224,13 +212,3 @@ class Amender:
 
 def _path(placement: Placement) -> Path:
     return Path(placement.namespace, placement.name)
-
-
-def _needing(source: SourceSurvey, text: str, *, odd: bool) -> SourceSurvey:
-    """The source with the definitions that `text` names. An `odd` type may be any extension's."""
-    needed: list[Definition] = []
-    for each in reversed(source.definitions):
-        if each.name.replace('"', "") in text.replace('"', "") or (odd and each.kind == "extension"):
-            needed.insert(0, each)
-            text += each.native
-    return source.but(definitions=tuple(needed))

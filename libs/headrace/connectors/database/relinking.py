@@ -23,10 +23,15 @@ class Relinker:
         moves: Mapping[Path, Path],
         replaced: Collection[Path],
         abandoned: Collection[Path],
+        joining: Collection[Path],
     ) -> None:
-        """`labels` has the tables that are followed on. The `abandoned` ones stay behind as they are."""
+        """`labels` has the tables that are followed on. The `abandoned` ones stay behind as they are.
+
+        Those that are `joining` are there already, and get their first copy.
+        """
         self._reshaper, self._labels, self._moves = reshaper, labels, moves
         self._replaced, self._abandoned = set(replaced), set(abandoned)
+        self._joining = set(joining)
         self._refits = {path_of(refit.now): refit for refit in refits}
         self._copied = self._replaced | {path for path, refit in self._refits.items() if refit.emptied}
         self._retyped: dict[Place, tuple[Refit, Column]] = {
@@ -40,8 +45,9 @@ class Relinker:
         self.links: list[Statement] = []  # They wait for new rows.
         self.notes: list[Note] = []
 
-    async def plan(self, catalog: Catalog) -> None:
-        concerned = {*self._refits, *self._replaced, *self._abandoned}
+    async def plan(self, catalog: Catalog, pending: Sequence[Statement]) -> None:
+        """`pending` are the links that an earlier amendment has yet to put back."""
+        concerned = {*self._refits, *self._replaced, *self._abandoned, *self._joining}
         near = concerned | {child for child, _ in await catalog.children(concerned)}
         tables = await catalog.tables(sorted(near | set(self._labels) if self._retyped else near))
         roots = {path_of(part): path for path, table in tables.items() for part in table.family()}
@@ -55,6 +61,14 @@ class Relinker:
         await self._widen_partners(tables, [(child, key, parent) for child, _, key, parent in keys])
         for each in keys:
             await self._judge(*each)
+        for link in pending:
+            assert link.restores
+            child, key = Path(*link.restores[0]), link.restores[1]
+            parent, table = Path(key.parent_namespace, key.parent), tables.get(child)
+            if child not in self._replaced | self._abandoned and not self._has_ended(
+                child, table, key, parent
+            ):
+                self.links.append(self._link(child, child, key, parent))
 
     async def _widen_partners(
         self, tables: Mapping[Path, Table], keys: Sequence[tuple[Path, ForeignKey, Path]]
@@ -78,25 +92,35 @@ class Relinker:
                         Adjustment(sql=tuple(sql), table=self._labels[path], subject=subject, required=False)
                     )
 
-    async def _judge(self, child: Path, table: Table, key: ForeignKey, parent: Path) -> None:
+    def _has_ended(self, child: Path, table: Table | None, key: ForeignKey, parent: Path) -> bool:
+        """Whether the source has dropped the key, or something that it needs."""
+        if {child, parent} & self._abandoned:
+            return bool({child, parent} & self._labels.keys())
         ours, theirs = self._refits.get(child), self._refits.get(parent)
-        places = {*((child, n) for n in key.columns), *((parent, n) for n in key.parent_columns)}
-        lost = {(path, name) for path, refit in self._refits.items() for name in refit.dropped}
-        parts = [part for part in parts_of(ours) if part[2].name == table.name] if ours else []
-        followed = {child, parent} & self._labels.keys()
-        if (ours and any(key in dropped_keys(ours, *part) for part in parts)) or (
-            {child, parent} & self._abandoned and followed
-        ):
-            return self._drop(child, table, key)
-        if places & lost:  # The server refuses for a key of the user's own.
-            return self._drop(child, table, key) if child in self._labels else None
+        if ours and table:
+            own = table.but(foreign_keys=(*table.foreign_keys, key))  # It lacks one that is pending.
+            parts = ((before, after) for before, after, now in parts_of(ours) if now.name == table.name)
+            if set(key.columns) & set(ours.dropped) or any(key in dropped_keys(ours, *p, own) for p in parts):
+                return True
+        # For a table that is not followed, the server refuses to drop the column.
+        return bool(theirs and child in self._labels and set(key.parent_columns) & set(theirs.dropped))
 
-        own, its = ours.renamed if ours else {}, theirs.renamed if theirs else {}
-        named = Path(key.parent_namespace, key.parent)
+    def _link(self, child: Path, part: Path, key: ForeignKey, parent: Path) -> Statement:
+        """Under the names that follow the amendment. `part` is the child, or one of its partitions."""
+        own, its = (self._refits[path].renamed if path in self._refits else {} for path in (child, parent))
+        named, path = Path(key.parent_namespace, key.parent), self._moves.get(part, part)
         again = renamed_key(key, own, self._moves.get(named, named), its)
-        label, path = self._labels.get(child, table.name), self._moves.get(path_of(table), path_of(table))
-        link = self._reshaper.link(label, path, again)
-        if self._reshaper.enforces_links and {child, parent} & self._copied:
+        return self._reshaper.link(self._labels.get(child, part.name), path, again).but(
+            restores=(path, again)
+        )
+
+    async def _judge(self, child: Path, table: Table, key: ForeignKey, parent: Path) -> None:
+        places = {*((child, n) for n in key.columns), *((parent, n) for n in key.parent_columns)}
+        link = self._link(child, path_of(table), key, parent)
+        label, path = link.table, self._moves.get(path_of(table), path_of(table))
+        if self._has_ended(child, table, key, parent):
+            self._drop(child, table, key)
+        elif self._reshaper.enforces_links and ({child, parent} & self._copied or child in self._joining):
             if await self._reshaper.may_alter(table):
                 self._drop(child, table, key)
                 self.links.append(link)
@@ -115,7 +139,6 @@ class Relinker:
                     sql=(link.sql,), table=label, subject=link.subject, path=path, has=done, required=False
                 )
             )
-        return None
 
     def _drop(self, child: Path, table: Table, key: ForeignKey) -> None:
         self.first.append(

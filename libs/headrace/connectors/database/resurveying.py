@@ -122,7 +122,8 @@ class Resurveyor:
         mirrors = self._plan.log is not None and "delete" in self._plan.log.operations
         for number, table in (await self._present(survey, renewed)).items():
             extract = await self._surveyor.of_table(table, renewed[number].selection, home)
-            found[path_of(table)] = extract.but(replaces=number if mirrors else None)
+            is_same = table.identity == renewed[number].table.identity
+            found[path_of(table)] = extract.but(replaces=number if mirrors and is_same else None)
         for path, table in (await self._catalog.tables(added)).items():
             if path not in found and not table.is_view:
                 found[path] = await self._surveyor.of_table(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from headrace.connectors.database.architect import statement
 from headrace.connectors.database.catalog import Path, path_of
+from headrace.connectors.database.definitions import needed_by
 from headrace.connectors.database.sites import Names, Site, namespace_for
 from headrace.connectors.postgres.catalog import PostgresCatalog
 from headrace.connectors.postgres.definitions import add_labels, enum_body, fits_enum, labels_in
@@ -55,6 +56,8 @@ class Needs:
         self.completion: list[Statement] = []
         self.notes: list[Note] = []
         self._new_sequences: set[Path] = set()
+        self._redefinable: set[Path] = set()  # The types of tables that are made anew.
+        self._redefined: list[str] = []
 
     def namespace(self, source: SourceSurvey, namespace: str) -> str:
         """Where a definition goes. The source's SQL spells out every schema but one, so only that moves."""
@@ -124,6 +127,12 @@ class Needs:
                 self.creation.append(
                     f"CREATE EXTENSION {sql.quote(each.name)} SCHEMA {sql.quote(path.namespace)}"
                 )
+        renewed = (site for site in sites if site.create and site.existing)
+        self._redefinable = {
+            Path(self.namespace(site.source, each.namespace), each.name)
+            for site in renewed
+            for each in needed_by(site.table.columns, site.source)
+        }
         taken = set(staying)
         for site, path, each in wanted:
             if each.kind == "sequence" and path not in taken:
@@ -178,6 +187,15 @@ class Needs:
 
     def _type(self, path: Path, kind: str, native: str) -> list[str]:
         existing, name = self._existing.get(path), self._sql.path(*path)
+        if (
+            self._grow
+            and existing
+            and path in self._redefinable
+            and not native.startswith(("AS ENUM", "AS RANGE"))
+        ):
+            if existing.native != native or any(part in native for part in self._redefined):
+                return self._redefine(path, kind, native)
+            return []
         if self._planned.get(path, existing and existing.native) == native:
             return []
         if existing and self._grow:
@@ -196,6 +214,21 @@ class Needs:
         if existing:
             self.drops.insert(0, f"DROP TYPE {name}")
         self._planned[path] = native
+        return [f"CREATE {kind.upper()} {name} {native}"]
+
+    def _redefine(self, path: Path, kind: str, native: str) -> list[str]:
+        """Whatever else has the old type keeps it, under another name."""
+        sql, name = self._sql, self._sql.path(*path)
+        while (
+            Path(path.namespace, aside := self.claim(path.namespace, f"{path.name}_kept")) in self._existing
+        ):
+            continue
+        block = (
+            f"BEGIN DROP TYPE {name}; EXCEPTION WHEN dependent_objects_still_exist"
+            f" THEN ALTER TYPE {name} RENAME TO {sql.quote(aside)}; END"
+        )
+        self.drops.insert(0, f"DO {sql.literal(block)}")
+        self._redefined.append(path.name)
         return [f"CREATE {kind.upper()} {name} {native}"]
 
     def enum(self, site: Site, column: Column) -> str:

@@ -79,7 +79,9 @@ class Waves:
         if await is_owner(sql, table):
             add = restoring(sql, path_of(table), key)
             self.drops.append(f"ALTER TABLE {name} DROP CONSTRAINT {sql.quote(key.name)}")
-            self.links.append(add_foreign_key(site.extract.label, key, add))
+            self.links.append(
+                add_foreign_key(site.extract.label, key, add).but(restores=(path_of(table), key))
+            )
             message += f", so it is dropped until the load finishes. If you give the load up, run: {add}"
         else:
             message += (
