@@ -1,5 +1,8 @@
 """The rows that PostgreSQL's log gives."""
 
+import pytest
+
+from headrace.errors import Refused
 from headrace.formats.changes import Op, Presence
 from tests.connectors.wal.follower import LONG
 from tests.end_to_end.values import postgres_types
@@ -95,3 +98,32 @@ async def test_what_a_snapshot_has_is_left_out_whenever_it_committed(database, f
     await follower.catch_up()
 
     assert follower["k"] == [("1",), ("2",), ("3",)]
+
+
+async def test_generated_columns_of_a_table_without_a_key(database, follow):
+    database.execute("CREATE TABLE k (n int, twice int GENERATED ALWAYS AS (n * 2) STORED)")
+    database.execute("ALTER TABLE k REPLICA IDENTITY FULL")
+    follower = await follow(database)
+    database.execute(
+        "INSERT INTO k VALUES (1), (2); UPDATE k SET n = 3 WHERE n = 1; DELETE FROM k WHERE n = 2"
+    )
+
+    await follower.catch_up()
+
+    assert follower["k"] == [("3", "6")]
+
+
+async def test_a_virtual_column_is_computed_but_refused_in_a_replica_identity(database, follow):
+    if database.connection.info.server_version < 180000:
+        pytest.skip("Virtual columns came with PostgreSQL 18")
+    database.execute("CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) VIRTUAL)")
+    database.execute("ALTER TABLE t REPLICA IDENTITY FULL")
+    with pytest.raises(Refused, match="has the generated column twice, which is not published"):
+        await follow(database)
+    database.execute("UPDATE t SET id = 1; ALTER TABLE t REPLICA IDENTITY DEFAULT")
+    follower = await follow(database)
+    database.execute("INSERT INTO t VALUES (1); UPDATE t SET id = 4")
+
+    await follower.catch_up()
+
+    assert follower["t"] == [("4", "8")]

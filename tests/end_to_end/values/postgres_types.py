@@ -152,7 +152,9 @@ def _array(element):
 
 def _interval(rng):
     months, days, micros = (draw.integer(rng, -(2**bits), 2**bits) for bits in (30, 30, 50))
-    return f"{months} months {days} days {micros} microseconds"
+    # PostgreSQL 14 takes no more than 32 bits in one field.
+    seconds, micros = divmod(micros, 1_000_000)
+    return f"{months} months {days} days {seconds} seconds {micros} microseconds"
 
 
 def tables(database):
