@@ -78,9 +78,11 @@ async def test_every_wrong_setting_grant_and_table_is_named_at_once(own, follow)
     for words in (
         "binlog_format is MIXED", "binlog_format = 'ROW'", f"GRANT REPLICATION SLAVE ON *.* TO '{own.user}'",
         "GRANT BINLOG MONITOR" if own.engine == "mariadb" else "GRANT REPLICATION CLIENT",
-        "`m` ENGINE = InnoDB", "Select the table t too",
+        "`m` ENGINE = InnoDB",
     ):  # fmt: skip
         assert words in str(refusal.value)
+    logs_cascades = ("innodb_native_foreign_keys", "OFF") in own.rows("SHOW VARIABLES LIKE 'innodb_native%'")
+    assert ("Select the table t too" in str(refusal.value)) != logs_cascades
 
 
 @pytest.mark.exhaustive

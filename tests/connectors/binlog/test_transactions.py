@@ -222,6 +222,8 @@ async def test_an_xa_transaction_appears_once_and_only_at_its_commit(database, f
 
 async def test_rows_that_the_log_rolls_back_are_left_out(database, follow, monkeypatch):
     database.execute("CREATE TABLE t (id int PRIMARY KEY, v text); CREATE TABLE m (a int) ENGINE = MyISAM")
+    if ("enforce_gtid_consistency", "ON") in database.rows("SHOW VARIABLES LIKE 'enforce_gtid%'"):
+        database.execute("ALTER TABLE m ENGINE = InnoDB")  # No transaction may then write both kinds.
     follower = await follow(database, "t")
     database.execute(
         "BEGIN; INSERT INTO t VALUES (1, ''); SAVEPOINT one; INSERT INTO t VALUES (2, ''); SAVEPOINT `t``wo`;"

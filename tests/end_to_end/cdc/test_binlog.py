@@ -29,7 +29,8 @@ def test_cascades_and_the_log_settings_of_one_connection(streams, ends):
         "DELETE FROM p WHERE id = 1; UPDATE p SET id = 20 WHERE id = 2; UPDATE p SET code = 30 WHERE id = 3",
         "SET binlog_row_image = 'NOBLOB'; UPDATE p SET n = n + 1",
         "SET binlog_row_image = 'MINIMAL'; UPDATE p SET code = 40 WHERE id = 4; DELETE FROM p WHERE id = 5;"
-        "UPDATE p SET id = 60 WHERE id = 6; INSERT INTO p (id) VALUES (8); INSERT INTO c (id, p) VALUES (8, 8)",
+        "UPDATE p SET id = 60 WHERE id = 6; INSERT INTO p (id) VALUES (8);"
+        "INSERT INTO c (id, p) VALUES (8, 8)",
     ]
     if source.engine == "mysql":
         changes += [
