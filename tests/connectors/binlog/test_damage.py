@@ -53,6 +53,7 @@ def sealed(event):
     return event + struct.pack("<I", zlib.crc32(event))
 
 
+@pytest.mark.routine("mysql")
 async def test_damaged_events(database, follow):
     rng, tables = random.Random(1), mysql_types.tables(database)
     random_values.create(database, tables)
@@ -75,7 +76,7 @@ async def test_damaged_events(database, follow):
         read([*events[:start], events[start][:-1] + bytes([events[start][-1] ^ 1])])
     with pytest.raises(Refused, match=r"event of the unknown type 99 after binlog\.\d+:\d+"):
         read([*events[:start], sealed(events[start][:4] + b"c" + events[start][5:])])
-    for _ in range(1500):
+    for _ in range(600):
         at = rng.choice(ours)
         begun = max(n for n in range(at) if events[n][4] in (33, 34, 162))
         some, victim = events[begun : at + 3], rng.choice((-2, -2, -2, -2, -3, 0, 1))

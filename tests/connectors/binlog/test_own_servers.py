@@ -209,3 +209,15 @@ async def test_a_snapshot_has_just_the_commits_before_its_moment(own, follow, lo
     orders = [order for images in read.images(0) for order in images.order.to_pylist()]
     assert all(moment.exact for _, moment in seen)
     assert [rows for rows, _ in seen] == [sum(order <= moment.low for order in orders) for _, moment in seen]
+
+
+async def test_a_parent_that_the_user_may_not_see_is_refused(own, follow):
+    own.execute("CREATE TABLE c (t int, FOREIGN KEY (t) REFERENCES t (id) ON DELETE SET NULL)")
+    if not (await follow(own)).survey.unlogged_cascades:
+        pytest.skip("This server logs its cascades")
+    own.admin.execute(f"REVOKE ALL ON {own.name}.* FROM {own.user}; GRANT SELECT ON c TO {own.user}")
+
+    with pytest.raises(
+        Refused, match="the table t is not selected, so ON DELETE SET NULL cannot be followed"
+    ):
+        await follow(own)

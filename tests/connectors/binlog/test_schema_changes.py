@@ -155,6 +155,7 @@ async def test_tables_come_go_and_change_names(database, follow):
     assert (await follower.read()).changes == [("t", "insert", 1, 2), ("final", "insert", 3, 4)]
 
 
+@pytest.mark.routine("mysql")
 async def test_columns_that_are_not_selected_are_kept_track_of(database, follow):
     database.execute("CREATE TABLE t (skipped text, id int PRIMARY KEY, a int, b int)")
     selection = Selection(columns=("a", "id"), filters=(Filter(column="b", operator=">", values=("0",)),))
@@ -198,6 +199,7 @@ async def test_the_hidden_columns_of_indexes_are_passed_over(database, follow):
     assert changes == [("t", "insert", 1, "1", "1", '["x"]'), ("t", "insert", 2, "2", "2", "[]", 2)]
 
 
+@pytest.mark.routine("mysql")
 async def test_statements_are_read_in_their_own_character_set_and_mode(database, follow):
     database.execute("CREATE TABLE `1é` (id int PRIMARY KEY)")
     follower = await follow(database)
@@ -223,3 +225,43 @@ async def test_an_alteration_outside_the_log_stops_it(database, follow, clause):
         Refused, match=r"rows of t with (3 columns|another type for the column a).*sql_log_bin"
     ):
         await follower.read()
+
+
+async def test_partitions_come_and_are_exchanged(database, follow):
+    database.execute(
+        "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id) (PARTITION p0 VALUES LESS THAN (5));"
+        "CREATE TABLE other (id int PRIMARY KEY)"
+    )
+    follower = await follow(database)
+    database.execute(
+        "ALTER TABLE t ADD PARTITION (PARTITION p1 VALUES LESS THAN (7), PARTITION p2 VALUES LESS THAN (9));"
+        "INSERT INTO t VALUES (8); ALTER TABLE t REBUILD PARTITION p0, p1;"
+        "ALTER TABLE t REORGANIZE PARTITION p1, p2 INTO (PARTITION p3 VALUES LESS THAN (20));"
+        "INSERT INTO t VALUES (15); ALTER TABLE t EXCHANGE PARTITION p3 WITH TABLE other"
+    )
+
+    read = await follower.read()
+
+    assert read.changes == [("t", "insert", 8), ("t", "insert", 15)]
+    grown, exchanged = read.amendments
+    assert (grown.extracts[1].table.partition_by, grown.causes) == (None, ())
+    assert exchanged.renewed == (0, 1)
+
+
+async def test_a_named_table_is_followed_again_once_it_is_back(database, follow):
+    database.execute("CREATE TABLE t (id int PRIMARY KEY)")
+    follower = await follow(database, "t")
+    database.execute(
+        f"DROP DATABASE {database.name}; CREATE DATABASE {database.name}; USE {database.name};"
+        "CREATE TABLE t (id int PRIMARY KEY, a int)"
+    )
+    gone, back = (await follower.read()).amendments
+    assert (gone.gone, back.added) == ((0,), ((database.name, "t"),))
+
+    if database.engine == "mariadb":
+        database.execute(
+            "SET STATEMENT lock_wait_timeout = 5 FOR ALTER ONLINE TABLE t ADD IF NOT EXISTS b int"
+        )
+        database.execute("CREATE OR REPLACE TABLE t AS SELECT 1 AS id")
+        altered, replaced = (await follower.read()).amendments
+        assert (altered.reshaped[0].table, replaced.renewed) == (1, (1,))

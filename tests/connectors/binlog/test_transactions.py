@@ -54,6 +54,7 @@ async def test_changes_come_in_order_with_what_names_their_rows(database, follow
     assert began - 1 <= next(each.time for each in read.stretches if each.images) <= time.time()
 
 
+@pytest.mark.routine("mysql")
 async def test_a_stretch_ends_at_the_first_commit_with_enough_changes(database, follow):
     database.execute("CREATE TABLE t (id int PRIMARY KEY)")
     follower = await follow(database)
@@ -69,6 +70,7 @@ async def test_a_stretch_ends_at_the_first_commit_with_enough_changes(database, 
     assert (await follower.read()).changes == [("t", "insert", 4), ("t", "insert", 5)]
 
 
+@pytest.mark.routine("mysql")
 async def test_an_idle_log_gives_positions_until_it_is_fenced(database, follow):
     database.execute("CREATE TABLE t (id int PRIMARY KEY)")
     follower = await follow(database)
@@ -92,6 +94,7 @@ async def test_an_idle_log_gives_positions_until_it_is_fenced(database, follow):
             await read_on()
 
 
+@pytest.mark.routine("mysql")
 async def test_large_transactions_and_values_come_in_bounded_stretches(database, follow):
     database.execute("CREATE TABLE t (id int PRIMARY KEY, v longtext); CREATE TABLE big LIKE t")
     follower = await follow(database)
@@ -220,6 +223,7 @@ async def test_an_xa_transaction_appears_once_and_only_at_its_commit(database, f
     assert database.name.encode().hex() not in follower.position.resume
 
 
+@pytest.mark.routine("mariadb")
 async def test_rows_that_the_log_rolls_back_are_left_out(database, follow, monkeypatch):
     database.execute("CREATE TABLE t (id int PRIMARY KEY, v text); CREATE TABLE m (a int) ENGINE = MyISAM")
     if ("enforce_gtid_consistency", "ON") in database.rows("SHOW VARIABLES LIKE 'enforce_gtid%'"):
@@ -250,6 +254,7 @@ async def test_rows_that_the_log_rolls_back_are_left_out(database, follow, monke
 @pytest.mark.parametrize(
     "statement", ["INSERT INTO t VALUES (1)", "UPDATE other, t SET t.id = 2", "DELETE FROM v"]
 )
+@pytest.mark.routine("mysql-INSERT INTO t VALUES (1)", "mariadb-DELETE FROM v")
 async def test_a_statement_in_place_of_rows_stops_the_log(database, follow, statement):
     database.execute(
         "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE other LIKE t; CREATE VIEW v AS SELECT * FROM t"

@@ -144,3 +144,13 @@ async def test_rows_are_judged_by_the_server_as_its_own(database, follow):
         )
         assert {c.name: count for c, count in zip(columns, counts, strict=False) if count != len(rows)} == {}
         assert counts[-1] == len(rows)
+
+
+async def test_a_label_that_the_catalog_cannot_show_is_not_guessed(database, follow):
+    database.execute("CREATE TABLE t (id int PRIMARY KEY, e enum('a', '😀'))")
+    follower = await follow(database)
+    database.execute("INSERT INTO t VALUES (1, 'a'), (2, '😀')")
+
+    first, second = (await follower.read()).changes
+
+    assert (first[-1], second[-1]) in [("a", "unknown"), ("a", "😀")]
