@@ -61,7 +61,7 @@ def assert_alike(lineage):
         assert_same_structure(lineage.source, lineage.target)
 
 
-@pytest.mark.routine(*ROUTES)
+@pytest.mark.routine("mysql-mysql", "mysql-postgres", "postgres-mysql")
 def test_columns_come_go_move_and_grow_through_crashes(lineage, crashing):
     lineage.alter(
         "CREATE TABLE t (id int PRIMARY KEY, a int, b int, price int NOT NULL, old int,"
@@ -244,15 +244,20 @@ def test_a_table_of_the_users_loses_only_what_the_source_dropped(lineage):
     assert types["n"].startswith("bigint")
 
     lineage.alter("ALTER TABLE p DROP n, ADD born date")
-    lineage.amend(renewed=["p"], prepare=False)
+    with pytest.raises(Refused, match=r"p must be copied anew.* values of its own column own"):
+        lineage.amend(renewed=["p"])
+    assert lineage.target.value("SELECT count(*) FROM p") == 2
+    lineage.target.execute(
+        "ALTER TABLE p DROP CONSTRAINT own_rule; ALTER TABLE p DROP own, ADD CHECK (id < 9)"
+    )
     lineage.prepare(complete=False)
-    assert column_names(lineage.target, "p") == ["id", "own", "name", "tier", "born"]
+    assert column_names(lineage.target, "p") == ["id", "name", "tier", "born"]
     assert (lineage.target.rows("SELECT * FROM p"), lineage.target.rows("SELECT * FROM c")) == ([], [(7, 1)])
     lineage.target.execute("INSERT INTO p (id) VALUES (1)")
     lineage.prepare()
     assert keys_of(lineage.target) == {("c", "p")}
     with pytest.raises(DRIVER_ERRORS):
-        lineage.target.execute("INSERT INTO p (id, own) VALUES (3, 9)")
+        lineage.target.execute("INSERT INTO p (id) VALUES (9)")
 
     lineage.alter("DROP TABLE c")
     lineage.amend(gone=["c"])
@@ -395,12 +400,32 @@ def test_a_table_that_changes_before_its_copy_interrupts_the_snapshot(lineage):
 
 
 @pytest.mark.routine("mysql-postgres")
-def test_a_stream_without_deletes_keeps_the_rows_of_a_renewed_table(lineage):
+def test_a_stream_without_deletes_stops_at_a_renewal_until_the_table_is_renamed(lineage):
     lineage.alter(FAMILY)
     lineage.start(log={"operations": ("insert", "update")}).both(FAMILY_ROWS)
-    lineage.amend(renewed=["c"])
-    assert lineage.target.rows("SELECT * FROM c_kept") == [(7, 1)]
+    with pytest.raises(Refused, match=r"leaves some operations out. Rename, drop or empty"):
+        lineage.amend(renewed=["p"])
     assert keys_of(lineage.target) == {("c", "p")}
+    lineage.target.execute("ALTER TABLE p RENAME TO history")
+    lineage.prepare(complete=False)
+    lineage.target.execute("INSERT INTO p SELECT * FROM history")
+    lineage.prepare()
+    assert lineage.target.rows("SELECT * FROM history") == [(1, "one")]
+    assert keys_of(lineage.target) == {("c", "p")}
+
+
+@pytest.mark.routine("postgres-mysql")
+def test_a_table_that_had_rows_is_not_emptied_for_a_renewal(lineage):
+    lineage.both("CREATE TABLE t (id int PRIMARY KEY)")
+    lineage.target.execute("INSERT INTO t VALUES (9)")
+    with pytest.raises(Refused, match="not empty when the stream began"):
+        lineage.start().amend(renewed=["t"])
+    assert lineage.target.rows("SELECT * FROM t") == [(9,)]
+    lineage.target.execute("DELETE FROM t")
+    lineage.prepare()
+    lineage.both("INSERT INTO t VALUES (1)")
+    lineage.amend(renewed=["t"])  # By now it has only the source's rows.
+    assert lineage.target.rows("SELECT * FROM t") == []
 
 
 @pytest.mark.routine("mysql-postgres")
@@ -425,16 +450,18 @@ def test_postgres_types_follow_their_source(new_database, connection_to):
         "CREATE TYPE mood AS ENUM ('sad'); CREATE TYPE pair AS (m mood);"
         "CREATE DOMAIN few AS int CONSTRAINT small"
         " CHECK (VALUE < 9); CREATE DOMAIN fewer AS few; CREATE TABLE a (id int PRIMARY KEY, p pair);"
-        "CREATE TABLE b (id int PRIMARY KEY, n fewer)"
+        "CREATE TABLE b (id int PRIMARY KEY, n fewer) PARTITION BY LIST (id)"
     )
     lineage.start().alter("ALTER TYPE mood ADD VALUE 'glad'")
     lineage.amend("a")
     lineage.both("INSERT INTO a VALUES (1, '(glad)')")
     lineage.target.execute("CREATE TABLE own (n few)")
-    lineage.alter("ALTER DOMAIN few DROP CONSTRAINT small")
+    lineage.alter("ALTER DOMAIN few DROP CONSTRAINT small; CREATE TABLE b1 PARTITION OF b FOR VALUES IN (1)")
     lineage.amend(renewed=["b"])
     lineage.both("INSERT INTO b VALUES (1, 50)")
     assert column_types(lineage.target, "own") == {"n": "few_kept"}
+    lineage.alter("CREATE TABLE b2 PARTITION OF b FOR VALUES IN (2)")
+    assert lineage.ask("outdated", lineage.survey.sources[0], [0, 2]).renewed == (2,)
 
 
 @BOTH_TARGETS

@@ -40,6 +40,7 @@ class Placement(Model):
     created: bool = False  # By this lineage.
     wave: int = 0  # Where foreign keys are enforced, a table waits for those of earlier waves.
     completion: tuple[Statement, ...] = ()  # Keys, indexes and checks. CDC clears it once they are built.
+    began_empty: bool = False  # In CDC, of a table that was there: all its rows are the source's.
     retired: bool = False  # As its extract. The table may be gone, or belong to a later placement.
     order: tuple[str, ...] = ()  # In CDC, all columns of the table. It shows whether two have swapped names.
 

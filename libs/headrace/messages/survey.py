@@ -85,6 +85,7 @@ class SourceSurvey(Model):
     definitions: tuple[Definition, ...] = ()  # Each after those that it needs.
     notes: tuple[Note, ...] = ()
     followed: bool = False  # Whether it is for CDC.
+    selective: bool = False  # Whether some operations are left out, so that the target may differ by design.
     owned: tuple[str, ...] = ()  # What we make in the source to keep its log, and remove at a reset.
     unlogged_cascades: bool = False  # Whether its log may lack what foreign keys do to other rows.
     log_state: str = ""  # The connector's own notes.

@@ -131,7 +131,7 @@ def test_every_change_that_needs_no_new_copy(history):
     assert keys_of(target) == set()
 
 
-@pytest.mark.routine("late-postgres-mysql", "live-mysql-postgres")
+@pytest.mark.routine("late-postgres-mysql")
 def test_tables_come_go_and_are_copied_again(history):
     source, target = history.source, history.target
     history.do(
@@ -165,7 +165,7 @@ def test_tables_come_go_and_are_copied_again(history):
     assert any("no longer has the table gone" in note for note in run.notes("warning"))
 
 
-@pytest.mark.routine("late-mysql-mysql")
+@pytest.mark.exhaustive
 def test_a_selection_follows_its_columns(history):
     history.do(
         "CREATE TABLE t (id int PRIMARY KEY, a int, b int, c int);"
@@ -241,6 +241,88 @@ def test_columns_move_and_widen(streams, new_database, route):
     assert target.value("SELECT max(id) FROM t") == 2**40 + 1
     if target.engine != "postgres":
         assert list(column_types(target, "t").items()) == list(column_types(source, "t").items())
+
+
+MYSQL_CONSTANTS = (
+    "decimal(30,10) DEFAULT -12345678901234567890.0123456789",
+    "float DEFAULT 1.1",
+    "double DEFAULT 1e-300",
+    "bigint unsigned DEFAULT 18446744073709551615",
+    "bit(9) DEFAULT b'101'",
+    "set('a', 'b', 'c') DEFAULT 'c,a'",
+    "enum('x', 'y') NOT NULL",
+    "time(2) DEFAULT '-100:00:00.25'",
+    "year DEFAULT 2024",
+    "timestamp(3) NULL DEFAULT '2024-06-01 12:00:00.125'",
+    "datetime NOT NULL DEFAULT CURRENT_TIMESTAMP",
+    "binary(4) DEFAULT 'ab'",
+    "char(5) CHARACTER SET latin1 DEFAULT 'é '",
+    "varchar(5) DEFAULT '😀'",
+    "text NOT NULL",
+    "json DEFAULT ('{\"a\": 1}')",
+    "bigint AS (id + 1) STORED",
+)
+POSTGRES_CONSTANTS = (
+    "numeric DEFAULT 1.50",
+    "real DEFAULT 1.1",
+    "float8 DEFAULT 1e-300",
+    "money DEFAULT -1234.5",
+    "bit(9) DEFAULT B'000000101'",
+    "varbit DEFAULT B'0101'",
+    "bit(70) DEFAULT 5::bit(70)",
+    "char(5) DEFAULT 'é'",
+    "text DEFAULT '😀 \\n'",
+    "time(2) DEFAULT '24:00'",
+    "interval DEFAULT '1 mon 2 days'",
+    "uuid DEFAULT '00000000-0000-0000-0000-00000000000a'",
+    "jsonb DEFAULT '{\"a\": [1, 0.1]}'",
+    "json DEFAULT '{\"a\":  1}'",
+    "int[] DEFAULT '{}'",
+    "inet DEFAULT '10.0.0.1'",
+    "boolean DEFAULT false",
+    "timestamp DEFAULT '0099-01-01'",
+)
+
+
+@pytest.mark.exhaustive
+def test_old_rows_get_the_sources_value_of_every_type(streams, ends):
+    source, target = ends
+    constants = POSTGRES_CONSTANTS if source.engine == "postgres" else MYSQL_CONSTANTS
+    # A table for each, as one that is copied again would hide the others.
+    for number in range(len(constants)):
+        source.execute(f"CREATE TABLE t{number} (id int PRIMARY KEY); INSERT INTO t{number} VALUES (1)")
+    source.execute("CREATE TABLE r (id int PRIMARY KEY, n int DEFAULT 3); INSERT INTO r VALUES (1, -5)")
+    config = streams.configure(source, target)
+    streams.catch_up(config)
+    for number, constant in enumerate(constants):
+        source.execute(f"ALTER TABLE t{number} ADD c {constant}")
+    if source.engine == "postgres":
+        source.execute(
+            "ALTER TABLE r ADD u uuid, ADD a int[] DEFAULT '{1,2}', ALTER u SET DEFAULT gen_random_uuid()"
+        )
+    else:
+        source.execute("ALTER TABLE r MODIFY n varchar(9) DEFAULT 'none'")
+    source.execute("INSERT INTO r (id) VALUES (2)")
+    streams.catch_up(config)
+    assert_same_values(source, target)
+
+
+@pytest.mark.exhaustive
+def test_changes_reach_a_chosen_schema(streams, new_database):
+    source, target = new_database("postgres"), new_database("postgres")
+    source.execute(
+        "CREATE SCHEMA app; CREATE TABLE app.t (id serial PRIMARY KEY); INSERT INTO app.t DEFAULT VALUES"
+    )
+    config = streams.configure(source, target, entry={"schema": "app"}, db={"schema": "copy"})
+    streams.catch_up(config)
+    source.execute(
+        "CREATE TYPE app.mood AS ENUM ('sad'); ALTER TABLE app.t ADD mood app.mood DEFAULT 'sad';"
+        "ALTER TABLE app.t RENAME TO u; CREATE TABLE app.t (id serial PRIMARY KEY, mood app.mood);"
+        "INSERT INTO app.t (mood) VALUES ('sad'); INSERT INTO app.u DEFAULT VALUES"
+    )
+    streams.catch_up(config)
+    assert_same_values(source, target, {("app", name): ("copy", name) for name in "tu"})
+    assert [target.value(f"INSERT INTO copy.{name} DEFAULT VALUES RETURNING id") for name in "tu"] == [2, 3]
 
 
 @pytest.mark.exhaustive

@@ -1,22 +1,17 @@
 """Brings a layout to its survey's next revision. Changes nothing."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from headrace.connectors.database import following, policy
 from headrace.connectors.database.adjustments import fact
 from headrace.connectors.database.architect import Architect
 from headrace.connectors.database.catalog import Catalog, Path, path_of
 from headrace.connectors.database.definitions import for_refits
-from headrace.connectors.database.moving import Mover
-from headrace.connectors.database.refitting import Refitter, match_columns
+from headrace.connectors.database.refitting import Refitter
 from headrace.connectors.database.relinking import Relinker
-from headrace.connectors.database.reshaper import Refit
 from headrace.connectors.database.session import Session
-from headrace.connectors.database.sites import Site, sites_of
-from headrace.errors import Refused
+from headrace.connectors.database.succession import Succession, placed
 from headrace.messages.layout import Adjustment, Layout, Placement, Statement
-from headrace.messages.survey import Reshaping, Survey
-from headrace.tables import Table
+from headrace.messages.survey import Survey
 
 
 class Amender:
@@ -25,27 +20,18 @@ class Amender:
     ) -> None:
         self._sql, self._catalog, self._architect = session, catalog, architect
         self._layout, self._extracts, self._old = layout, survey.extracts(), layout.placements
-        self._changes = {change.table: change for change in survey.reshaped}
-        self._sites = sites_of(survey, session, layout.namespace)
-        self._new = [site for site in self._sites if site.number >= len(self._old)]
-        self._refits: list[Refit] = []
-        self._mover = Mover(session, catalog)
+        self._changed = {change.table for change in survey.reshaped}
         self._reshaper = architect.reshaper()
-        taken_over = {extract.replaces for extract in self._extracts}
-        # The tables that stay behind, now or since an earlier revision.
-        self._kept = {
-            _path(placement): number
-            for number, placement in enumerate(self._old)
-            if self._extracts[number].retired and number not in taken_over
-        }
-        for number, placement in enumerate(self._old):
-            if not placement.retired and self._kept.get(_path(placement)) != number:
-                self._kept.pop(_path(placement), None)
+        self._succession = found = Succession(
+            session, catalog, architect.plan, self._reshaper, survey, layout
+        )
+        self._sites, self._new, self._refits = found.sites, found.new, found.refits
+        self._mover, self._kept = found.mover, found.kept
 
     async def amend(self) -> Layout:
         home, mover = self._layout.namespace, self._mover
         await self._catalog.enter(home)
-        await self._find_tables()
+        await self._succession.settle()
         links = self._standing_links()
         moves = await mover.steps(self._reshaper)
         if self._sites and not any(site.create for site in self._sites):
@@ -74,71 +60,6 @@ class Amender:
             adjustments=(*relinker.first, *steps, *relinker.last),
         )
 
-    async def _find_tables(self) -> None:
-        """Settle which table of the target each site gets, and what becomes of it."""
-        earlier: dict[Site, int] = {}
-        for site in self._sites:
-            number = site.extract.replaces if site in self._new else site.number
-            if number is not None and (site in self._new or number in self._changes):
-                earlier[site] = number
-            elif number is not None:
-                site.path = _path(self._old[number])
-                site.columns = dict(zip(site.columns, self._old[number].columns, strict=True))
-        await self._make_room([*earlier, *(site for site in self._new if site not in earlier)], earlier)
-        found = await self._mover.move({site: _path(self._old[number]) for site, number in earlier.items()})
-
-        for site, number in earlier.items():
-            if site in self._new and (self._old[number].created or site not in found):
-                site.create, site.existing = True, found.get(site)
-                await following.require_changeable(site, None, self._sql)
-            elif site in found:
-                self._refit(site, number, found[site])
-            else:
-                raise Refused(
-                    f"The target table {self._old[number].name} has gone.",
-                    remedy="Bring it back, or reset the configuration to load afresh.",
-                )
-        fresh = [site for site in self._new if site not in earlier]
-        if fresh:
-            plan = self._architect.plan.but(schema_policy="create_missing_only")
-            await policy.decide(
-                fresh, plan, self._sql, self._catalog, structure_only=False, vacated=self._mover.moves.keys()
-            )
-        for site in fresh:  # Its foreign keys wait for the log, so its rows need not wait for their parents.
-            if site.existing and await self._reshaper.may_alter(site.existing):
-                site.loads_existing = False
-
-    async def _make_room(self, sites: Iterable[Site], earlier: dict[Site, int]) -> None:
-        """A table that stayed behind is never overwritten."""
-        for site in sites:
-            if (number := self._kept.get(site.path)) is None:
-                continue
-            found = await self._catalog.tables([site.path, _path(self._old[earlier.get(site, number)])])
-            if site.path not in found or (site in earlier and len(found) == 1):  # Seen to by hand.
-                continue
-            if self._old[number].created or site in earlier:
-                await self._mover.set_aside(found[site.path], self._old[number].label, self._sites)
-            elif await self._sql.fetch(f"SELECT 1 FROM {self._sql.rows_of(found[site.path])} LIMIT 1"):
-                raise Refused(
-                    f"{site.extract.label} is to be copied anew, and the target table {site.path.name} has"
-                    " rows that the source may no longer have.",
-                    remedy="Rename, drop or empty that table, and start again to resume.",
-                )
-            else:
-                earlier[site] = number
-                del self._kept[site.path]
-
-    def _refit(self, site: Site, number: int, now: Table) -> None:
-        change = self._changes.get(number)
-        if change is None:
-            before = self._extracts[number].table
-            change = Reshaping(table=number, before=before, origins={c.name: c.name for c in before.columns})
-        emptied = site in self._new
-        refit = Refit(site, change.but(fills={}) if emptied else change, self._old[number], now, emptied)
-        match_columns(refit)
-        site.existing, site.reshaped = now, True
-        self._refits.append(refit)
-
     async def _relink(self) -> Relinker:
         await self._catalog.enter(self._layout.namespace)
         labels = {
@@ -156,6 +77,14 @@ class Amender:
                 path for path, n in self._kept.items() if not self._old[n].retired and path not in labels
             ],
             joining=[s.path for s in self._new if s.existing and not (s.create or s.reshaped)],
+            astray={
+                (
+                    path_of(s.existing) if s.existing else s.path,
+                    tuple(s.columns[name] for name in key.columns),
+                )
+                for s in self._sites
+                for key in s.relinked
+            },
         )
         await relinker.plan(self._catalog, [link for link in self._layout.links if link.restores])
         return relinker
@@ -165,15 +94,21 @@ class Amender:
         retiring = {n for n, p in enumerate(self._old) if self._extracts[n].retired and not p.retired}
         ended = {self._old[n].label for n in retiring if self._old[n].created or n in self._kept.values()}
         links = [link for link in self._layout.links if link.table not in ended and not link.restores]
-        changed = {path_of(self._extracts[number].table) for number in (*retiring, *self._changes)}
+        changed = {path_of(self._extracts[number].table) for number in (*retiring, *self._changed)}
+        vanished = {path_of(site.table) for site in self._succession.vanished}
         for site in self._sites:
+            if site not in self._new:
+                keys = site.table.foreign_keys
+                site.relinked = tuple(
+                    key for key in keys if Path(key.parent_namespace, key.parent) in vanished
+                )
             if site not in self._new and self._old[site.number].created:
                 label = self._old[site.number].label
                 for key in site.table.foreign_keys:
                     own = [x for x in links if (x.table, x.subject) == (label, f"foreign key {key.name}")]
                     if own and (Path(key.parent_namespace, key.parent) in changed or site.reshaped):
                         links = [link for link in links if link not in own]
-                        site.relinked += (key,)
+                        site.relinked = tuple(dict.fromkeys([*site.relinked, key]))
         return links
 
     def _creation(self, group: Sequence[str], *, alone: bool) -> Adjustment:
@@ -192,8 +127,8 @@ class Amender:
         placements = list(self._old)
         for number, placement in enumerate(placements):
             if self._extracts[number].retired:
-                is_kept = self._kept.get(_path(placement)) == number
-                aside = self._mover.aside.get(_path(placement)) if is_kept else None
+                is_kept = self._kept.get(placed(placement)) == number
+                aside = self._mover.aside.get(placed(placement)) if is_kept else None
                 placements[number] = placement.but(
                     retired=True, completion=(), name=(aside or placement).name
                 )
@@ -205,10 +140,7 @@ class Amender:
                 **site.path._asdict(),
                 columns=tuple(site.columns.values()),
                 retired=False,
+                began_empty=refit.emptied or refit.placement.began_empty,
                 order=tuple(refit.order),
             )
         return placements
-
-
-def _path(placement: Placement) -> Path:
-    return Path(placement.namespace, placement.name)

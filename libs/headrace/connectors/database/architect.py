@@ -198,6 +198,7 @@ def placement(site: Site, completion: Sequence[Statement] = (), wave: int = 0) -
         name=site.path.name,
         columns=tuple(site.columns.values()),
         created=site.create,
+        began_empty=not site.has_rows,
         wave=wave,
         completion=tuple(completion),
         order=tuple(order) if site.source.followed else (),

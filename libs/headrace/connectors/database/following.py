@@ -45,13 +45,17 @@ async def require_changeable(site: Site, found: Table | None, session: Session) 
 async def take_existing(site: Site, found: Table, session: Session, problems: Problems) -> None:
     await require_changeable(site, found, session)
     site.loads_existing = site.extract.copied
-    unmatched = site.extract.copied and not upsert_key(site, found)
-    if unmatched and await session.fetch(f"SELECT 1 FROM {session.rows_of(found)} LIMIT 1"):
+    site.has_rows = await has_rows(found, session)
+    if site.has_rows and site.extract.copied and not upsert_key(site, found):
         problems.add(
             f"The target table {found.name} is not empty, and with no primary key that both ends share, the"
             f" rows of {site.extract.label} could arrive twice.",
             "Empty it, or use the schemaPolicy drop_and_recreate.",
         )
+
+
+async def has_rows(table: Table, session: Session) -> bool:
+    return bool(await session.fetch(f"SELECT 1 FROM {session.rows_of(table)} LIMIT 1"))
 
 
 def upsert_key(site: Site, target: Table) -> tuple[str, ...]:

@@ -24,14 +24,16 @@ class Relinker:
         replaced: Collection[Path],
         abandoned: Collection[Path],
         joining: Collection[Path],
+        astray: Collection[tuple[Path, tuple[str, ...]]],
     ) -> None:
         """`labels` has the tables that are followed on. The `abandoned` ones stay behind as they are.
 
-        Those that are `joining` are there already, and get their first copy.
+        Those that are `joining` are there already, and get their first copy. `astray` has the tables
+        and columns of keys that are made anew: the old ones may have gone along with a renamed parent.
         """
         self._reshaper, self._labels, self._moves = reshaper, labels, moves
         self._replaced, self._abandoned = set(replaced), set(abandoned)
-        self._joining = set(joining)
+        self._joining, self._astray = set(joining), astray
         self._refits = {path_of(refit.now): refit for refit in refits}
         self._copied = self._replaced | {path for path, refit in self._refits.items() if refit.emptied}
         self._retyped: dict[Place, tuple[Refit, Column]] = {
@@ -47,7 +49,13 @@ class Relinker:
 
     async def plan(self, catalog: Catalog, pending: Sequence[Statement]) -> None:
         """`pending` are the links that an earlier amendment has yet to put back."""
-        concerned = {*self._refits, *self._replaced, *self._abandoned, *self._joining}
+        concerned = {
+            *self._refits,
+            *self._replaced,
+            *self._abandoned,
+            *self._joining,
+            *(path for path, _ in self._astray),
+        }
         near = concerned | {child for child, _ in await catalog.children(concerned)}
         tables = await catalog.tables(sorted(near | set(self._labels) if self._retyped else near))
         roots = {path_of(part): path for path, table in tables.items() for part in table.family()}
@@ -118,7 +126,8 @@ class Relinker:
         places = {*((child, n) for n in key.columns), *((parent, n) for n in key.parent_columns)}
         link = self._link(child, path_of(table), key, parent)
         label, path = link.table, self._moves.get(path_of(table), path_of(table))
-        if self._has_ended(child, table, key, parent):
+        is_astray = (child, key.columns) in self._astray and parent not in self._labels
+        if is_astray or self._has_ended(child, table, key, parent):
             self._drop(child, table, key)
         elif self._reshaper.enforces_links and ({child, parent} & self._copied or child in self._joining):
             if await self._reshaper.may_alter(table):

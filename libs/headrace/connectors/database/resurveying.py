@@ -10,7 +10,7 @@ from contextlib import suppress
 from headrace.connectors.database.catalog import PROGRESS_TABLE, Catalog, Path, path_of
 from headrace.connectors.database.queries import condition
 from headrace.connectors.database.session import Session
-from headrace.connectors.database.surveyor import Surveyor, require_followable
+from headrace.connectors.database.surveyor import Surveyor, is_selective, require_followable
 from headrace.errors import Refused
 from headrace.messages.amendments import Amendment
 from headrace.messages.plan import Selection, SourcePlan
@@ -75,7 +75,11 @@ class Resurveyor:
             if path_of(extracts[number].table) not in successors and all(n.table != label for n in notes):
                 message = f"The source no longer has the table {label}. The target keeps its own as it is."
                 notes.append(Note(kind="warning", table=label, subject="table", message=message))
-        amended = survey.but(extracts=(*extracts, *new_ones), notes=tuple(notes))
+        amended = survey.but(
+            extracts=(*extracts, *new_ones),
+            notes=tuple(notes),
+            selective=survey.selective or is_selective(self._plan),
+        )
         return amended.but(definitions=await self._definitions(amended))
 
     def _reshaped(self, old: Extract, new: Extract, change: Reshaping, home: str) -> Extract:
@@ -118,12 +122,10 @@ class Resurveyor:
     ) -> list[Extract]:
         """A table that has gone again is passed over."""
         home, found = survey.namespace, {}
-        # Where deletes are not applied, the target has rows that no copy would bring back.
-        mirrors = self._plan.log is not None and "delete" in self._plan.log.operations
         for number, table in (await self._present(survey, renewed)).items():
             extract = await self._surveyor.of_table(table, renewed[number].selection, home)
-            is_same = table.identity == renewed[number].table.identity
-            found[path_of(table)] = extract.but(replaces=number if mirrors and is_same else None)
+            is_same = table.identity == self._catalog.identity_now(renewed[number].table)
+            found[path_of(table)] = extract.but(replaces=number if is_same else None)
         for path, table in (await self._catalog.tables(added)).items():
             if path not in found and not table.is_view:
                 found[path] = await self._surveyor.of_table(
@@ -181,6 +183,9 @@ def _differs(extract: Extract, now: Table, catalog: Catalog) -> bool:
         checks = (check.condition.text for check in table.checks)
         return {*unique, *checks, *((key.name, key.columns) for key in table.foreign_keys)}
 
+    def bounds(table: Table) -> set[object]:
+        return {(part.name, part.native_bound) for part in table.family()}
+
     old, present = extract.table, {column.name: column for column in now.columns}
     columns = list(now.columns)
     if extract.selection.columns:
@@ -192,6 +197,7 @@ def _differs(extract: Extract, now: Table, catalog: Catalog) -> bool:
         (catalog.identity_now(old), path_of(old), old.key) != (now.identity, path_of(now), now.key)
         or shapes(extract.logged) != shapes(columns)
         or not rules(old) <= rules(now)
+        or (old.partition_by is not None and not bounds(now) <= bounds(old))
     )
 
 

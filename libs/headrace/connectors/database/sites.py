@@ -26,6 +26,7 @@ class Site:
     create: bool = False
     loads_existing: bool = False  # Rows go into a table that is already there.
     empty: bool = False
+    has_rows: bool = True  # Known only in CDC.
     reshaped: bool = False  # The table is there, and gets other columns.
     relinked: tuple[ForeignKey, ...] = ()  # Keys to create although the table is there.
     notes: list[Note] = field(default_factory=list)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from typing import get_args
 
 from headrace.connectors.database.catalog import PROGRESS_TABLE, Catalog, Path, RelationKind, path_of
 from headrace.connectors.database.chunks import bounds_of
@@ -9,7 +10,7 @@ from headrace.connectors.database.problems import Problems
 from headrace.connectors.database.queries import condition, select
 from headrace.connectors.database.session import Session, explained
 from headrace.errors import Refused
-from headrace.messages.plan import Query, Selection, SourcePlan
+from headrace.messages.plan import Operation, Query, Selection, SourcePlan
 from headrace.messages.progress import Chunk
 from headrace.messages.survey import Extract, SourceSurvey
 from headrace.tables import Column, Note, Table
@@ -47,6 +48,7 @@ class Surveyor:
             definitions=tuple(await catalog.definitions(selected, whole=home if plan.every_table else None)),
             notes=tuple(notes),
             followed=plan.log is not None,
+            selective=is_selective(plan),
         )
 
     async def cut(self, survey: SourceSurvey, numbers: Iterable[int], chunk_rows: int | None) -> SourceSurvey:
@@ -157,6 +159,10 @@ class Surveyor:
         with explained(problem, remedy="Give one SELECT that only reads."):
             await self._session.fetch(select(self._session, extract, "*", Chunk(table=0, number=0), 0))
         return extract
+
+
+def is_selective(plan: SourcePlan) -> bool:
+    return plan.log is not None and set(plan.log.operations) != set(get_args(Operation))
 
 
 def require_followable(extracts: Iterable[Extract]) -> None:
