@@ -40,7 +40,7 @@ def statement(rng):
 
 @pytest.mark.parametrize("table", [PLAIN, KEYLESS, PARTITIONED], ids=["plain", "keyless", "partitioned"])
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.routine("0-plain")
+@pytest.mark.exhaustive
 async def test_the_copy_ends_equal(database, follow, table, seed):
     rng = random.Random(seed)
     database.execute(table)

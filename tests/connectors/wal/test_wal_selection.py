@@ -106,3 +106,22 @@ async def test_the_table_is_copied_again_if_such_a_row_cannot_be_found(database,
     await follower.assert_same()
 
     assert (follower.renewed, follower.causes) == (["t"], [])
+
+
+async def test_values_are_read_again_from_a_table_that_was_altered_since(database, follow):
+    database.execute(
+        f"""CREATE TABLE t (id int PRIMARY KEY, n int, a text, b text); CREATE TABLE u (LIKE t INCLUDING ALL);
+        INSERT INTO t VALUES (1, 0, {LONG}, {LONG}); INSERT INTO u TABLE t"""
+    )
+    positive = Selection(filters=(Filter(column="n", operator=">", values=("0",)),))
+    follower = await follow(database, dict.fromkeys("tu", positive))
+    await follower.catch_up()
+    database.execute("UPDATE t SET n = 1")
+    database.execute("ALTER TABLE t RENAME a TO c; ALTER TABLE t RENAME b TO a; ALTER TABLE t RENAME c TO b")
+    await follower.assert_same()
+    assert (len(follower["t"]), follower.renewed) == (1, [])
+
+    database.execute("UPDATE u SET n = 1")
+    database.execute("DROP TABLE u")
+    await follower.assert_same()
+    assert follower.live == [0]

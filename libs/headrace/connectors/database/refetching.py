@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from headrace.connectors.database.capture import Capture
 from headrace.connectors.database.presence import presence_of, spread, with_presence
-from headrace.connectors.database.session import Session
+from headrace.connectors.database.session import ServerRefused, Session
 from headrace.formats.arrow import Values
 from headrace.formats.changes import Images, Op, Presence
 from headrace.formats.text import as_text
@@ -67,6 +67,16 @@ async def refetch(
         presence[place] = pc.if_else(pc.and_not(absent, there), Presence.UNCHANGED, Presence.GIVEN)
     rows = pa.record_batch(values, schema=images.rows.schema)
     return with_presence(images.but(rows=rows), presence), pc.and_not(where, there)
+
+
+async def has_its_columns(session: Session, extract: Extract) -> bool:
+    """The source may be past a schema change that the log has yet to reach."""
+    names = session.names(column.name for column in extract.logged)
+    try:
+        await session.fetch(f"SELECT {names} FROM {session.rows_of(extract.table)} LIMIT 0")
+    except ServerRefused:
+        return False
+    return True
 
 
 def _codes(keys: Sequence[Values], known: Sequence[Values]) -> Values:

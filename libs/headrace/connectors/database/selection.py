@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from headrace.connectors.contract import Log, Notify
 from headrace.connectors.database.capture import Capture
 from headrace.connectors.database.filtering import hides_a_cascade, narrowed, passing
-from headrace.connectors.database.refetching import moves, refetch, wanting
-from headrace.connectors.database.session import Session, explained
+from headrace.connectors.database.refetching import has_its_columns, moves, refetch, wanting
+from headrace.connectors.database.session import Fault, ServerRefused, Session, explained
 from headrace.formats.arrow import BATCH_BYTES, Values
 from headrace.formats.changes import Changes, Images, Op
 from headrace.messages.amendments import Amendment
@@ -147,7 +147,12 @@ class _SelectedLog:
         if not extract.conditions:
             # Moves that come later in this very stretch count too.
             where = pc.or_(where, pc.and_(moves(extract, images), images.absent.is_valid()))
-        whole, lost = await refetch(self._capture, self._session, extract, images, where)
+        try:
+            whole, lost = await refetch(self._capture, self._session, extract, images, where)
+        except ServerRefused as refusal:
+            if refusal.fault is Fault.DENIED or await has_its_columns(self._session, extract):
+                raise
+            raise _Spoilt({table}, "the log lacks some values, and the table was altered since") from None
         grown = max(whole.batch.nbytes - images.batch.nbytes, 1)
         fitting = BATCH_BYTES * where.true_count // grown
         self._refetch_rows = max(1, min(fitting, 4 * self._refetch_rows, _MOST_REFETCH_ROWS))

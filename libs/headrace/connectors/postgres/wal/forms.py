@@ -107,13 +107,17 @@ class Look(NamedTuple):
     families: dict[int, Family]
     types: dict[int, frozenset[str]]
 
+    @property
+    def forms(self) -> list[Form]:
+        return [form for family in self.families.values() for form in family.values()]
+
+    @property
+    def paths(self) -> dict[int, tuple[str, str]]:
+        return {form.oid: (form.namespace, form.name) for form in self.forms}
+
     def agrees(self, other: "Look") -> bool:
         """But for files: an application may truncate a table many times a second."""
-
-        def forms(look: Look) -> list[Form]:
-            return [form for family in look.families.values() for form in family.values()]
-
-        ours, theirs = forms(self), forms(other)
+        ours, theirs = self.forms, other.forms
         return (len(ours), self.types) == (len(theirs), other.types) and all(
             one is another or one.but(file=another.file, writers=another.writers) == another
             for one, another in zip(ours, theirs, strict=True)

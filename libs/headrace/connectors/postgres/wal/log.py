@@ -193,7 +193,7 @@ class PostgresLog:
         decoder = self._decoder
         when = self._time() if decoder.changes or truncations else None
         images = self._tables.take()
-        if await self._watch.has_new_labels(images):
+        if await self._watch.must_precede(images):
             self._last = await self._watch.amendment(self._given)
             return self._last
         position, self._begun = None if decoder.order else self._give(), decoder.order
@@ -208,7 +208,7 @@ class PostgresLog:
         position, when, images = self._decoder.position, self._time(), self._tables.take()
         images = {n: each.filter(pc.less_equal(each.order, position)) for n, each in images.items()}
         images = {number: each for number, each in images.items() if len(each)}
-        if self._begun or position == self._given or await self._watch.has_new_labels(images):
+        if self._begun or position == self._given or await self._watch.must_precede(images):
             self._last = await self._watch.amendment(self._given, trouble)
             return self._last
         self._last = await self._watch.amendment(position, trouble)

@@ -1,12 +1,15 @@
 """Walks the server's messages, and turns the changes of pgoutput (version 1, as text) into images."""
 
-from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
-from libc.string cimport memcmp, memmove
+from libc.string cimport memmove
 
-from headrace.connectors.postgres.wal.values cimport Cursor, put_printed
-from headrace.formats.changes cimport BEFORE, DELETE, GIVEN, INSERT, LOGGED, UNCHANGED, UPDATE, end_image
-from headrace.formats.columns cimport TEXT, Builder, Builders, Bytes, append, malformed, put_null, reserve
+from headrace.connectors.postgres.wal.tuples cimport (
+    IS_NULL, MOST_COLUMNS, Field, Relation, Source, Table, compare, has_already, put_image, take, take_tuple,
+)
+from headrace.connectors.postgres.wal.values cimport Cursor
+from headrace.formats.changes cimport BEFORE, DELETE, INSERT, UPDATE
+from headrace.formats.columns cimport Builders, Bytes, append, malformed, reserve
 
 cpdef enum Halt:
     ONWARD
@@ -19,80 +22,8 @@ cpdef enum Halt:
     SPOKEN  # `message` is not part of the log. It starts with its letter and length.
 
 cdef enum:
-    MOST_COLUMNS = 1664
     DETAIL_COLUMNS = 5
-    IMAGE_BYTES = 24  # What the details take.
     STRETCH_BYTES = 2 << 20  # A stretch ends at the next commit, and at twice this inside a transaction.
-    IS_NULL = -1
-    IS_UNCHANGED = -2
-
-
-cdef struct Field:
-    const uint8_t* value
-    int32_t size
-
-
-cdef struct Table:
-    Builder* columns
-    int width
-    int64_t* rows
-    int64_t low, high  # See `Rows.leave_out`.
-    uint32_t xmax
-    const uint32_t* running
-    size_t running_count
-
-
-cdef struct Source:
-    int field  # Its place in a tuple, or -1.
-    Field fill
-    bint names_row
-    bint in_old_key
-
-
-cdef struct Relation:
-    uint32_t oid
-    Table* table  # NULL if it is not followed.
-    const Source* sources  # One for each of the table's columns. NULL until it is bound.
-    int fields
-    bint keyless
-
-
-cdef inline uint64_t take(Cursor* data, int size) except? 0 nogil:
-    cdef uint64_t value = 0
-    if data.end - data.at < size:
-        malformed("a message is cut short")
-    for index in range(size):
-        value = value << 8 | data.at[index]
-    data.at += size
-    return value
-
-
-cdef inline int take_tuple(Cursor* data, Field* fields, int count) except -1 nogil:
-    cdef uint64_t kind, size
-    if <int>take(data, 2) != count:
-        malformed("a row has the wrong number of fields")
-    for index in range(count):
-        kind = take(data, 1)
-        if kind == c't':
-            size = take(data, 4)
-            if size > <uint64_t>(data.end - data.at):
-                malformed("a value runs past the end of its message")
-            fields[index] = Field(data.at, <int32_t>size)
-            data.at += size
-        elif kind == c'n' or kind == c'u':
-            fields[index] = Field(NULL, IS_NULL if kind == c'n' else IS_UNCHANGED)
-        else:
-            malformed("a value is of an unknown kind")
-    return 0
-
-
-cdef inline bint has_already(const Table* table, int64_t order, uint32_t xid) noexcept nogil:
-    if order <= table.low or order > table.high:
-        return order <= table.low
-    for index in range(table.running_count):
-        if table.running[index] == xid:
-            return False
-    return <int32_t>(xid - table.xmax) < 0
 
 
 cdef class Rows(Builders):
@@ -171,7 +102,6 @@ cdef class Decoder:
     cdef dict held
     cdef Cursor spoken
     cdef Field[MOST_COLUMNS] old, new
-    cdef uint8_t[MOST_COLUMNS] absent
 
     def __init__(self, int64_t position):
         self.position, self.until, self.held = position, INT64_MAX, {}
@@ -312,6 +242,7 @@ cdef class Decoder:
         if relation.sources == NULL:
             return Halt.UNBOUND
         cdef uint64_t old = take(data, 1)
+        cdef int op
         if old != c'N':
             if letter == c'I' or (old != c'O' and old != c'K'):
                 malformed("a change has a row of an unknown kind")
@@ -328,52 +259,10 @@ cdef class Decoder:
         self.changes += 1
         self.first_time = self.first_time or self.time
         if letter == c'D':
-            self.image(relation, self.old, DELETE)
+            self.size += put_image(relation, self.old, DELETE, self.seq, self.order)
         else:
-            if old != c'N' and self.compare(relation, old == c'O'):
-                self.image(relation, self.old, BEFORE)
-            self.image(relation, self.new, INSERT if letter == c'I' else UPDATE)
+            if old != c'N' and compare(relation, self.old, self.new, old == c'O'):
+                self.size += put_image(relation, self.old, BEFORE, self.seq, self.order)
+            op = INSERT if letter == c'I' else UPDATE
+            self.size += put_image(relation, self.new, op, self.seq, self.order)
         return Halt.FULL if self.size >= 2 * STRETCH_BYTES else Halt.ONWARD
-
-    cdef bint compare(self, const Relation* relation, bint whole) noexcept nogil:
-        """Complete the new row from the old one, and tell whether the row goes by another name now."""
-        cdef bint moved = relation.keyless
-        cdef const Source* source
-        cdef Field* old
-        cdef Field* new
-        for index in range(relation.table.width):
-            source = &relation.sources[index]
-            if source.field < 0 or not (whole or source.in_old_key):
-                continue
-            old, new = &self.old[source.field], &self.new[source.field]
-            if new.size == IS_UNCHANGED:
-                new[0] = old[0]
-            elif source.names_row and not moved:
-                moved = old.size != new.size or old.size > 0 and memcmp(old.value, new.value, old.size) != 0
-        return moved
-
-    cdef int image(self, const Relation* relation, const Field* fields, int op) except -1 nogil:
-        cdef Table* table = relation.table
-        cdef const Source* source
-        cdef Field field
-        cdef bint lacks = False
-        for index in range(table.width):
-            source = &relation.sources[index]
-            field = source.fill if source.field < 0 else fields[source.field]
-            self.absent[index] = UNCHANGED if field.size == IS_UNCHANGED else GIVEN
-            if field.size >= 0:
-                put_printed(&table.columns[index], field.value, field.size)
-            else:
-                put_null(&table.columns[index])
-            if field.size == IS_UNCHANGED:
-                if op == INSERT or source.names_row or relation.keyless:
-                    malformed("a value that the change needs is left out")
-                lacks = op == UPDATE
-            self.size += table.columns[index].width
-            if table.columns[index].carrier >= TEXT:
-                self.size += max(field.size, 0)
-        cdef const uint8_t* absent = self.absent if lacks else NULL
-        end_image(table.columns, table.width, op, LOGGED, self.seq, self.order, absent)
-        self.size += IMAGE_BYTES
-        table.rows[0] += 1
-        return 0

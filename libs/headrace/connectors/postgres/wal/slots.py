@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from headrace.connectors.database.failures import Contended
-from headrace.connectors.database.session import explained
+from headrace.connectors.database.session import ServerRefused, explained
 from headrace.connectors.postgres.session import PostgresSession
-from headrace.connectors.postgres.wal.forms import Looker, State
+from headrace.connectors.postgres.wal.forms import Look, Looker, State
 from headrace.connectors.postgres.wal.places import position_at
 from headrace.connectors.postgres.wal.publications import Publication, alter
-from headrace.errors import Refused
+from headrace.errors import Interrupted, Refused
 from headrace.messages.log import Position
 from headrace.messages.survey import SourceSurvey
 from headrace.tables import Model
@@ -76,15 +76,24 @@ class Slots:
                 return start
         new = (State.of(extract).oid for extract in survey.extracts[attached:] if not extract.retired)
         look = await Looker(self._session, setup.publication).look(new)
-        oids = [oid for family in look.families.values() for oid in family]
+        oids = list(look.paths)
         with explained("The source cannot keep its log for us", remedy="Correct that and start again."):
             if setup.own_publication:
-                await self.publication.add(list(look.families.values()))
+                await self._publish(look)
             position = start or await self._start()
             await self._outwait(oids)
             if setup.own_publication:
                 await self.publication.note(len(survey.extracts), oids)
         return position
+
+    async def _publish(self, look: Look) -> None:
+        try:
+            await self.publication.add(list(look.families.values()))
+        except ServerRefused:
+            now = await Looker(self._session, self._setup.publication).look(look.families)
+            if now.paths != look.paths:
+                raise Interrupted("A table was dropped or renamed while it was published.") from None
+            raise
 
     async def _start(self) -> Position:
         if self._setup.own_slot:

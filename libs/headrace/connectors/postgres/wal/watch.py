@@ -18,6 +18,7 @@ from headrace.connectors.postgres.wal.publications import Publication
 from headrace.connectors.postgres.wal.slots import RESET, Setup
 from headrace.connectors.postgres.wal.verdicts import is_changed, is_loosened
 from headrace.errors import Refused
+from headrace.formats.changes import Images, Op
 from headrace.messages.amendments import Amendment
 from headrace.messages.log import Moment, Position
 from headrace.messages.plan import SourcePlan
@@ -114,7 +115,7 @@ class Watch:
         return self._last
 
     def note_truncation(self, look: Look, xid: int, oids: Iterable[int]) -> None:
-        forms = {oid: form for family in look.families.values() for oid, form in family.items()}
+        forms = {form.oid: form for form in look.forms}
         for form in filter(None, map(forms.get, oids)):
             if xid in form.writers and all(each.version != xid for each in form.attributes):
                 self._note_file(form.oid, form.file)
@@ -134,9 +135,17 @@ class Watch:
             is_loosened(state, look) for state in self.states.values() if not self.is_gone(state, look)
         )
 
-    async def has_new_labels(self, tables: Iterable[int]) -> bool:
-        """The log does not describe a relation anew for those."""
-        known = {oid: marks for table in tables for oid, marks in self.states[table].types.items()}
+    async def must_precede(self, images: Mapping[int, Images]) -> bool:
+        """Whether an amendment has to come before these changes."""
+        for number, each in images.items() if self.due is not None else ():
+            # A value can be read again only by the name that its column has now.
+            may_ask = self._survey.extracts[number].conditions or self.states[number].computed
+            if each.absent.null_count < len(each) and (may_ask or each.are(Op.BEFORE).true_count):
+                assert self._last
+                if self.is_changed(number, self._last):
+                    return True
+        # The log does not describe a relation anew when its enum gains a label.
+        known = {oid: marks for table in images for oid, marks in self.states[table].types.items()}
         if not known:
             return False
         async with self.asking():
