@@ -53,8 +53,18 @@ class Trial:
         self.diary.append(f"{datetime.now(UTC):%H:%M:%S.%f}"[:-3] + f" {blow} ({phases})")
         blow.strike(self._streams.stack, self._random)
         self._wait_until(lambda: True)
-        before = {route: route.committed for route in self._routes}
-        self._wait_until(lambda: enough(route.committed != count for route, count in before.items()))
+        before, began, moved = {route: route.committed for route in self._routes}, time.monotonic(), {}
+
+        def have_moved():
+            for route, count in before.items():
+                if route.committed != count:
+                    moved.setdefault(route.name, time.monotonic() - began)
+            return enough(route.name in moved for route in before)
+
+        self._wait_until(have_moved)
+        self.diary.append(
+            "    moved on: " + ", ".join(f"{name} {after:.1f} s" for name, after in moved.items())
+        )
 
     def _wait_until(self, condition):
         wait_until(lambda: all(route.refresh() for route in self._routes) and condition(), 180, interval=0.2)
