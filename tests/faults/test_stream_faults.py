@@ -140,6 +140,7 @@ def test_a_cut_at_either_end_heals(followed, route):
 @pytest.mark.parametrize("route", ["mysql-postgres", "postgres-mysql"])
 def test_a_source_that_falls_silent_is_given_up_and_reached_anew(followed, route):
     stream = followed(route).follow()
+    stream.assert_keeps_up()
 
     stream.source_proxy.silence()
 
