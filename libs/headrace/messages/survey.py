@@ -8,7 +8,7 @@ from pydantic import Field
 from headrace.messages.plan import Selection
 from headrace.tables import Column, Definition, Expression, ForeignKey, Model, Note, Table
 from headrace.tables.structure import Event
-from headrace.tables.widening import converts_alike
+from headrace.tables.widening import converts_alike, crosses_exactly
 
 Key = tuple[str, ...]  # A value of a primary key, each column as text.
 
@@ -64,7 +64,9 @@ class Reshaping(Model):
             elif column.generated:
                 exact = same_engine and column.generated.self_contained
             else:
-                exact = not column.sequence and (same_engine or not fill or fill.portable is not None)
+                exact = not column.sequence and (
+                    same_engine or not fill or crosses_exactly(fill, column.type)
+                )
             if not exact:
                 return False
         return tuple(self.origins.get(name) for name in after.key) == self.before.key

@@ -1,5 +1,8 @@
 """Which types hold the values of which."""
 
+import re
+
+from headrace.tables.expressions import Expression
 from headrace.tables.types import Kind, Type
 
 _TIMES = ({Kind.TIMESTAMP, Kind.INSTANT}, {Kind.TIME, Kind.DURATION, Kind.INTERVAL})
@@ -38,6 +41,12 @@ def converts_alike(old: Type, new: Type) -> bool:
         return tuple(label for label in new.labels if label in old.labels) == old.labels
     # A source refuses to narrow these unless the values fit.
     return old.kind is Kind.INTEGER or (old.kind is Kind.TEXT and not new.fixed) or covers(new, old)
+
+
+def crosses_exactly(constant: Expression, of: Type) -> bool:
+    """Whether another engine's column is sure to hold the constant, which nothing checks on its way."""
+    risky = {Kind.DECIMAL: r"\d{31}", Kind.JSON: r"\d[.eE]|\d{19}|\\u0000"}.get(of.kind)
+    return constant.portable is not None and not (risky and re.search(risky, constant.portable.value))
 
 
 def _digits(of: Type) -> float:

@@ -308,6 +308,15 @@ def test_old_rows_get_the_sources_value_of_every_type(streams, ends):
 
 
 @pytest.mark.exhaustive
+def test_a_constant_that_the_target_would_round_is_a_bad_value(streams, new_database):
+    source, target = new_database("postgres"), new_database("mysql")
+    source.execute("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    run = streams.follow(source, target)
+    source.execute(f"ALTER TABLE t ADD tiny numeric DEFAULT 0.{'0' * 35}1")
+    assert "would be rounded" in run.failure()
+
+
+@pytest.mark.exhaustive
 def test_changes_reach_a_chosen_schema(streams, new_database):
     source, target = new_database("postgres"), new_database("postgres")
     source.execute(

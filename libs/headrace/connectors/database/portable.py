@@ -141,6 +141,8 @@ def default_of(term: Term | None, of: Type) -> Term | None:
 def _constant(text: str, of: Type) -> Term | None:
     if of.kind in NUMBERS:
         number = _number(text)
+        if number and of.kind is Kind.FLOAT and len(number) > 30:  # MySQL would cut it to a decimal's digits.
+            number = f"{Decimal(number).normalize():e}"
         return Term(op="number", value=number) if number else None
     if of.kind in (Kind.DATE, Kind.TIMESTAMP, Kind.INSTANT):
         try:

@@ -13,7 +13,7 @@ from headrace.connectors.mysql.session import DIALECTS, MySQLSession
 from headrace.connectors.mysql.sizing import Sizing
 from headrace.connectors.mysql.types import ONLY_IN_ONE_DIALECT, base_name, spelling
 from headrace.messages.layout import Statement
-from headrace.tables import Column, Kind
+from headrace.tables import Column, Expression, Kind
 
 _TEXTUAL = ("char", "varchar", "tinytext", "text", "mediumtext", "longtext", "enum", "set")
 
@@ -116,7 +116,13 @@ class Columns:
             return self._architect.expression(site, subject, self._sequences.default(site, column))
         if column.sequence:  # Reported as its sequence.
             return None
-        default = self._architect.expression(site, subject, column.default)
+        return self.value(site, subject, column.default, native_type)
+
+    def value(self, site: Site, subject: str, expression: Expression | None, native_type: str) -> str | None:
+        """Another dialect's expression, as the default of a column of that type."""
+        if expression and (term := expression.portable) and term.op == "bits" and is_textual(native_type):
+            expression = expression.but(portable=term.but(op="text"))
+        default = self._architect.expression(site, subject, expression)
         return f"({default})" if default and is_long(native_type) else default
 
     def _may_be_nulled(self, site: Site, column: Column) -> bool:

@@ -118,14 +118,10 @@ class MySQLReshaper(Reshaper):
         return f" AFTER {self._sql.quote(order[at - 1])}" if at else " FIRST"
 
     def constant(self, site: Site, column: Column, fill: Expression) -> str | None:
-        text = (
-            fill.text
-            if is_kin(site)
-            else self._architect.expression(site, "", fill)
-            if fill.portable
-            else None
-        )
-        return f"({text})" if text and is_long(self._architect.columns.type_of(site, column)) else text
+        native_type = self._architect.columns.type_of(site, column)
+        if is_kin(site):
+            return f"({fill.text})" if is_long(native_type) else fill.text
+        return self._architect.columns.value(site, "", fill, native_type) if fill.portable else None
 
     async def retype(self, refit: Refit, old: Column, new: Column, target: Column) -> list[Adjustment]:
         site, columns, kin = refit.site, self._architect.columns, is_kin(refit.site)
