@@ -26,7 +26,8 @@ _IDLE_SECONDS = 1
 _MOVED_SECONDS = 0.05  # How soon a position is given that has moved without a change.
 _REPORT_SECONDS = 0.5
 _POLL_SECONDS = 1
-_POLL_SHARE = 0.02  # Of the time, at most, where the catalog is large.
+_POLL_SHARE = 0.05  # Of the time, where the catalog is large.
+_LONGEST_POLL_SECONDS = 10
 _SILENCE_SECONDS = 20
 # In a backlog, a pause of the server's does not mean that it has no more to send.
 _BACKLOG_SECONDS = 0.5
@@ -82,10 +83,10 @@ class PostgresLog:
         took = 0.0
         try:
             while True:
-                await asyncio.sleep(max(_POLL_SECONDS, took / _POLL_SHARE))
+                await asyncio.sleep(min(max(_POLL_SECONDS, took / _POLL_SHARE), _LONGEST_POLL_SECONDS))
                 started = time.monotonic()
                 await self._check()
-                took = min(time.monotonic() - started, 0.2)
+                took = time.monotonic() - started
         except Exception as error:
             self._link.fail(error)
 

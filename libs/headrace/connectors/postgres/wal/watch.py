@@ -72,6 +72,7 @@ class Watch:
         self.due: int | None = None  # The order at which the catalog's changes are to take effect.
         self._gone: set[int] = set()  # By then.
         self._due_for: tuple[Look, list[Path]] | None = None
+        self._loosened: tuple[Look, bool] | None = None
         self._last: Look | None = None
 
     @asynccontextmanager
@@ -131,9 +132,11 @@ class Watch:
         return not self.is_gone(state, look) and is_changed(self._survey.extracts[number], state, look)
 
     def is_loosened(self, look: Look) -> bool:
-        return any(
-            is_loosened(state, look) for state in self.states.values() if not self.is_gone(state, look)
-        )
+        """It is asked for every relation, and the answer takes every table."""
+        if not self._loosened or self._loosened[0] is not look:
+            kept = (state for state in self.states.values() if not self.is_gone(state, look))
+            self._loosened = look, any(is_loosened(state, look) for state in kept)
+        return self._loosened[1]
 
     async def must_precede(self, images: Mapping[int, Images]) -> bool:
         """Whether an amendment has to come before these changes."""
