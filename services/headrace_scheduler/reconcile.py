@@ -30,6 +30,8 @@ class Reconciler:
         if run.step is None:
             return await self._between_attempts(run)
         outcomes = await scheduling.outcomes(self.tx, run)
+        if any(outcomes):  # A task may have changed the lineage, and then ended, since `run` was read.
+            [run] = await scheduling.active_runs(self.tx, run.id)
         if run.step is Step.RELEASE:
             if not all(outcomes) and (run.step_seconds or 0) < _RELEASE_SECONDS:
                 return False
