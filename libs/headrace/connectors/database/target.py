@@ -1,13 +1,12 @@
 """A database as a target."""
 
-import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, suppress
 from typing import Generic, TypeVar
 
 from headrace.connectors.contract import ChangeSink, Notify, Sink, Tag
-from headrace.connectors.database import following, policy
+from headrace.connectors.database import building, following, policy
 from headrace.connectors.database.adjustments import Adjuster
 from headrace.connectors.database.amending import Amender
 from headrace.connectors.database.applying.sink import DatabaseChangeSink
@@ -17,11 +16,11 @@ from headrace.connectors.database.debts import Debts
 from headrace.connectors.database.loader import Loader
 from headrace.connectors.database.problems import Problems
 from headrace.connectors.database.progress import Progress
-from headrace.connectors.database.session import Fault, ServerRefused, Session, explained
+from headrace.connectors.database.session import ServerRefused, Session, explained
 from headrace.connectors.database.sink import DatabaseSink, destinations
 from headrace.connectors.database.sites import Site, sites_in, sites_of
 from headrace.errors import Refused
-from headrace.messages.layout import Layout, Route, Routes, Statement
+from headrace.messages.layout import Layout, Route, Routes
 from headrace.messages.log import Applied
 from headrace.messages.plan import TargetPlan
 from headrace.messages.progress import Piece
@@ -219,26 +218,7 @@ class DatabaseTarget(Generic[S]):
 
     async def build(self, survey: Survey, layout: Layout, workers: int, notify: Notify) -> None:
         await self._progress.hold()
-        # The largest first, so that the others fit around it.
-        extracts = survey.extracts()
-        unbuilt = (number for number, placement in enumerate(layout.placements) if placement.completion)
-        waiting = sorted(unbuilt, key=lambda number: extracts[number].table.estimated_bytes)
-
-        async def build(session: Session) -> None:
-            while waiting:
-                for statement in layout.placements[waiting.pop()].completion:
-                    await _apply(session, statement, notify)
-
-        async def build_beside() -> None:
-            async with await self._connect() as session:
-                await build(session)
-
-        async with asyncio.TaskGroup() as group:
-            group.create_task(build(self._session))
-            for _ in range(min(workers, len(waiting)) - 1):
-                group.create_task(build_beside())
-        for statement in layout.links:
-            await _apply(self._session, statement, notify)
+        await building.build(survey, layout, self._session, self._connect, workers, notify)
 
     async def settle(self, survey: Survey, layout: Layout, notify: Notify) -> None:
         extracts, followed = survey.extracts(), survey.sources[0].followed
@@ -252,7 +232,7 @@ class DatabaseTarget(Generic[S]):
         if followed:  # The layout's own statements have the values of when it was made.
             sites = list(sites_in(survey, layout).values())
             for statement in await self._architect.sequence_moves(sites, self._home):
-                await _apply(self._session, statement, notify)
+                await building.apply(self._session, statement, notify)
         await self._debts.cancel(layout)
 
     async def forget(self) -> None:
@@ -261,27 +241,3 @@ class DatabaseTarget(Generic[S]):
             async with self._architect.exclusively():
                 if await self._has_progress_table() and await self._progress.clear():
                     await self._session.execute(f"DROP TABLE {self._progress.table}")
-
-
-async def _apply(session: Session, statement: Statement, notify: Notify) -> None:
-    table, subject = statement.table, statement.subject
-    if statement.unless and await session.fetch(statement.unless):
-        return await notify(Note.left_out(table, subject, "some of the rows break it"))
-    try:
-        await session.execute(statement.sql)
-    except ServerRefused as refusal:
-        if refusal.fault is Fault.EXISTS:  # An earlier attempt got this far.
-            return None
-        if statement.otherwise:
-            for other in statement.otherwise:
-                await _apply(session, other, notify)
-        elif statement.required or refusal.fault is Fault.DENIED:
-            raise Refused(
-                f"The {subject} of {table} cannot be built: {refusal.message}.",
-                remedy=f"{refusal.remedy or 'Correct that in the target.'} Then start again to resume.",
-            ) from refusal
-        else:
-            await notify(Note.left_out(table, subject, f"the target answered: {refusal.message}"))
-    else:
-        if statement.caveat:
-            await notify(Note(kind="warning", table=table, subject=subject, message=statement.caveat))
