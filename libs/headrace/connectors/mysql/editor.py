@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 
 from headrace.connectors.database.applying.editor import ABSENT, PART, Edit, Editor
 from headrace.connectors.database.catalog import Path
+from headrace.connectors.database.session import ServerRefused
 from headrace.connectors.mysql.session import MySQLSession
 from headrace.tables import Column, Kind, Table
 
 _LONGEST_WAIT = 31_536_000
+_ROW_TOO_LARGE = 1118
 _PLAIN = (Kind.INTEGER, Kind.UUID, Kind.DATE, Kind.TIMESTAMP, Kind.INSTANT)
 
 
@@ -36,12 +38,25 @@ class MySQLEditor(Editor):
             f"t.{sql.quote(like.name)} AS {sql.quote(name)}" for name, like in columns.items()
         )
         # The outer join makes them nullable. A server may insist on a primary key.
-        await sql.execute(
+        start = (
             f"CREATE TEMPORARY TABLE IF NOT EXISTS {sql.path(*path)}"
-            f" (_headrace_row bigint AUTO_INCREMENT PRIMARY KEY, {PART} smallint, {ABSENT} text)"
-            f" ENGINE InnoDB SELECT {outputs} FROM (SELECT 1) one"
+            f" (_headrace_row bigint AUTO_INCREMENT PRIMARY KEY, {PART} smallint, {ABSENT} text"
+        )
+        end = (
+            f") ENGINE InnoDB SELECT {outputs} FROM (SELECT 1) one"
             f" LEFT JOIN {sql.rows_of(table)} t ON FALSE LIMIT 0"
         )
+        try:
+            await sql.execute(start + end)
+        except ServerRefused as refusal:
+            if refusal.code != _ROW_TOO_LARGE:
+                raise
+            apart = "".join(
+                f", {sql.quote(name)} mediumtext COLLATE {sql.quote(like.collation or 'binary')}"
+                for name, like in columns.items()
+                if like.base_type in ("varchar", "varbinary")
+            )
+            await sql.execute(start + apart + end)
 
     async def clear(self, path: Path, rows: int) -> None:
         await self._sql.execute(f"DELETE FROM {self._sql.path(*path)}")  # TRUNCATE would commit.

@@ -1,7 +1,7 @@
 """Changes rows in sets, with foreign keys in force, as only a superuser could switch them off."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from headrace.connectors.database.applying.editor import ABSENT, PART, Edit, Editor, Enforced
 from headrace.connectors.database.catalog import Path, path_of
@@ -92,6 +92,11 @@ class PostgresEditor(Editor):
     def differs(self, left: str, right: str) -> str:
         return f"{left} IS DISTINCT FROM {right}"
 
+    def same_key(self, source: Column, target: Column, left: str, right: str) -> str:
+        loose = source.base_type != target.base_type == "citext"
+        loose |= target.collation not in ("", source.collation)
+        return f"{left} = {right}" + f' AND {left}::text COLLATE "C" = {right}::text' * loose
+
     def can_update(self, column: Column) -> bool:
         return not (column.sequence and column.sequence.style == "identity_always")
 
@@ -117,6 +122,9 @@ class PostgresEditor(Editor):
             f" FROM unnest(ARRAY[{names}]::regclass[]) root,"
             " LATERAL (SELECT root UNION SELECT relid FROM pg_partition_tree(root)) parts(part))"
         )
+
+    async def check_deferred(self, tables: Collection[Path], *, whole: bool) -> None:
+        await self._keys.check_deferred(tables, whole=whole)
 
     def breaks_key(self, refusal: ServerRefused) -> bool:
         return is_violation(refusal)

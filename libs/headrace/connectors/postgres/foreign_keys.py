@@ -1,11 +1,11 @@
 """Finds a target's foreign keys, and sets them aside within a transaction, which their tables' owner may."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from headrace.connectors.database.applying.editor import Enforced
 from headrace.connectors.database.catalog import Path, path_of
-from headrace.connectors.database.session import ServerRefused
+from headrace.connectors.database.session import ServerRefused, explained
 from headrace.connectors.postgres.session import PostgresSession
 from headrace.tables import ForeignKey, Table
 
@@ -33,6 +33,15 @@ FROM pg_constraint, coalesce(pg_partition_root(conrelid), conrelid) child,
     coalesce(pg_partition_root(confrelid), confrelid) parent
 WHERE contype = 'f' AND conparentid = 0 AND ARRAY[child, parent] && $1::text[]::regclass[]
 """
+_DEFERRABLE = f"""
+SELECT {_path("child")}, {_path("parent")}, {_path("conrelid")}, conname,
+    ARRAY[child, parent] <@ $1::text[]::regclass[] AND contype = 'f' AND pg_has_role(relowner, 'USAGE')
+FROM pg_constraint JOIN pg_class holder ON holder.oid = conrelid,
+    coalesce(pg_partition_root(conrelid), conrelid) child,
+    coalesce(pg_partition_root(confrelid), nullif(confrelid, 0), child) parent
+WHERE condeferrable AND contype <> 't' AND conparentid = 0 AND has_schema_privilege(connamespace, 'USAGE')
+    AND ARRAY[child, parent] && $1::text[]::regclass[]
+"""
 _DEFINITION = """
 SELECT pg_get_constraintdef(k.oid), obj_description(k.oid, 'pg_constraint'), pg_has_role(relowner, 'USAGE')
 FROM pg_constraint k JOIN pg_class c ON c.oid = conrelid WHERE c.oid = $1::text::regclass AND conname = $2
@@ -49,13 +58,28 @@ class _Suspended(NamedTuple):
     comment: str | None
 
 
+class _Deferrable(NamedTuple):
+    """A foreign key, or a unique or exclusion constraint."""
+
+    tables: set[Path]
+    holder: Path
+    name: str
+    may_suspend: bool
+
+
 class ForeignKeys:
     def __init__(self, session: PostgresSession) -> None:
         self._sql = session
         self._suspended: list[_Suspended] = []
+        self._deferrable: list[_Deferrable] = []
 
     async def around(self, tables: Sequence[Table]) -> list[Enforced]:
-        rows = await self._sql.fetch(_AROUND, [self._sql.path(*path_of(table)) for table in tables])
+        paths = [self._sql.path(*path_of(table)) for table in tables]
+        self._deferrable = [
+            _Deferrable({Path(*child), Path(*parent)}, Path(*holder), name, may_suspend)
+            for child, parent, holder, name, may_suspend in await self._sql.fetch(_DEFERRABLE, paths)
+        ]
+        rows = await self._sql.fetch(_AROUND, paths)
         return [
             Enforced(
                 Path(*child),
@@ -73,6 +97,16 @@ class ForeignKeys:
             )
             for child, parent, holder, name, columns, parent_columns, on_update, on_delete in rows
         ]
+
+    async def check_deferred(self, tables: Collection[Path], *, whole: bool) -> None:
+        gone = {(each.key.holder, each.key.key.name) for each in self._suspended}
+        if names := ", ".join(
+            self._sql.path(each.holder.namespace, each.name)
+            for each in self._deferrable
+            if (whole or each.may_suspend) and not each.tables.isdisjoint(tables)
+            if (each.holder, each.name) not in gone
+        ):
+            await self._sql.execute(f"SET CONSTRAINTS {names} IMMEDIATE; SET CONSTRAINTS ALL DEFERRED")
 
     def _names(self, key: Enforced) -> tuple[str, str]:
         return self._sql.path(*key.holder), self._sql.quote(key.key.name)
@@ -104,7 +138,11 @@ class ForeignKeys:
             except ServerRefused as refusal:
                 if not is_violation(refusal):
                     raise
-                await sql.execute(f"ROLLBACK TO SAVEPOINT link; {add} NOT VALID")
+                with explained(  # A partitioned table takes no such key before PostgreSQL 18.
+                    f"Some rows of {key.child.name} have no parent in {key.parent.name}",
+                    remedy=f"Drop the foreign key {key.key.name} in the target, and start again.",
+                ):
+                    await sql.execute(f"ROLLBACK TO SAVEPOINT link; {add} NOT VALID")
                 broken.append(key)
             if comment is not None:
                 await sql.execute(f"COMMENT ON CONSTRAINT {name} ON {table} IS {sql.literal(comment)}")

@@ -1,7 +1,7 @@
 """What an engine supplies to change rows in sets. In its SQL, `t` is a table and `s` a scratch table."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from headrace.connectors.database.catalog import Path
@@ -56,7 +56,8 @@ class Editor(ABC):
     def delete_copies(self, table: Table, columns: Sequence[Column], staged: str, held: Path) -> list[Edit]:
         """For each row of the query `staged`, delete one that has exactly its values.
 
-        `held` is an empty scratch table with the columns that the table takes.
+        `columns` are nullable if those rows have a NULL in them. `held` is an empty scratch table with the
+        columns that the table takes.
         """
 
     @abstractmethod
@@ -80,6 +81,13 @@ class Editor(ABC):
         Gives the rows of each, and whether the keys' actions changed more rows of `watched`.
         """
         raise NotImplementedError
+
+    async def check_deferred(self, tables: Collection[Path], *, whole: bool) -> None:
+        """Refuse now what the tables' constraints would at the commit, when nothing else could be tried.
+
+        Unless the changes are `whole` transactions, that goes only for the keys that `suspend` can help with.
+        """
+        return
 
     def breaks_key(self, refusal: ServerRefused) -> bool:
         return False

@@ -61,7 +61,10 @@ class Staged:
             removals.append(Edit(self.delete(Part.GONE)))
         elif counts[Part.GONE]:
             gone = f"SELECT * FROM {self.scratch} s WHERE {is_part(Part.GONE)}"
-            columns = [self.replica.targets[place] for place in self.replica.written]
+            columns = [
+                self.replica.targets[place].but(nullable=bool(folded.images.batch.column(place).null_count))
+                for place in self.replica.written
+            ]
             held = await staging.held(self.replica, counts[Part.GONE])
             removals += self._editor.delete_copies(self._table, columns, gone, held)
             edits.needed = counts[Part.GONE]
@@ -72,7 +75,7 @@ class Staged:
             elif manner is Manner.UPSERT:
                 self._upsert(edits, removals, additions)
             else:
-                edits.together.append(self._update())
+                edits.together.append(self._update(keys=folded.has_moves))
         if counts[Part.FRESH]:
             additions.append(Edit(self._insert(is_part(Part.FRESH))))
         return edits
@@ -114,9 +117,9 @@ class Staged:
         names = [self.name(place) for place in self.replica.written]
         return f"{self._insert_into(names)} SELECT {', '.join(names)} FROM {self.scratch} s WHERE {where}"
 
-    def _update(self) -> Edit:
+    def _update(self, *, keys: bool) -> Edit:
         replica, where = self.replica, [is_part(Part.CHANGED), self.matches()]
-        places = [p for p in replica.written if self.folded.has_moves or p not in replica.identity]
+        places = [p for p in replica.written if keys or p not in replica.identity]
         values = {}
         for place in places:
             if self._editor.can_update(replica.targets[place]):
@@ -129,12 +132,15 @@ class Staged:
         changed, missing = is_part(Part.CHANGED), self._missing()
         if self.folded.has_moves:
             # A row that is not where it was may be where it goes. If both places are taken, the mover wins.
-            arrived = ", ".join(f"{old(place)} = {self.name(place)}" for place in self.replica.identity)
+            # The staged columns have the table's ON UPDATE, which naming them keeps from acting.
+            kept = {self.name(p): p for p in self.replica.staged if self.replica.targets[p].on_update}
+            places = kept | {old(place): place for place in self.replica.identity}
+            arrived = ", ".join(f"{name} = {self.name(place)}" for name, place in places.items())
             edits.before.append(Edit(f"UPDATE {self.scratch} s SET {arrived} WHERE {changed} AND {missing}"))
             in_the_way = f"{changed} AND {self.matches(new=True)} AND NOT ({self.matches()})"
             removals.append(Edit(self._editor.delete(self._table, self.path, in_the_way)))
             missing += f" AND {self._missing(new=True)}"
-        edits.together.append(self._update())
+        edits.together.append(self._update(keys=True))  # The target may spell an equal key otherwise.
         additions.append(Edit(self._insert(f"{changed} AND s.{ABSENT} IS NULL AND {missing}"), 1))
 
     def _rebuild(self, edits: Edits, path: Path) -> None:

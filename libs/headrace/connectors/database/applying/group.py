@@ -58,6 +58,17 @@ class Group:
     def committed(self) -> None:
         self.ties = self._usual
 
+    async def empty(self, deletes: Sequence[tuple[int, str]]) -> None:
+        """Run the statement for each table of one TRUNCATE."""
+        # With the keys in force, each deleted row would have the children searched, and would cascade.
+        if any(table in self.ties.parents for table, _ in deletes):
+            await self.suspend()
+        if not any(table in self.ties.parents for table, _ in deletes):
+            for _, sql in deletes:
+                await self._sql.execute(sql)
+        elif (await self._editor.together([sql for _, sql in deletes], self.ties.reached))[1]:
+            raise self._in_the_way(_Cascaded().message)
+
     async def apply(self, window: Window, written: Mapping[int, Written]) -> None:
         for part in window.cut(self.ties.barriers(window)) if self.ties.cascades else [window]:
             await self._apply(part, written)
@@ -116,11 +127,14 @@ class Group:
 
     async def _require_suspended(self, why: str) -> None:
         if not await self.suspend():
-            names = ", ".join(each.key.name for each in self.ties.inner)
-            raise Refused(
-                f"The target's foreign keys {names} are in the way: {why}.",
-                remedy=f"Drop them, or make {self._sql.user} the owner of their tables. Then start again.",
-            )
+            raise self._in_the_way(why)
+
+    def _in_the_way(self, why: str) -> Refused:
+        names = ", ".join(each.key.name for each in self.ties.inner)
+        return Refused(
+            f"The target's foreign keys {names} are in the way: {why}.",
+            remedy=f"Drop them, or make {self._sql.user} the owner of their tables. Then start again.",
+        )
 
     async def _settle(
         self, window: Window, written: Mapping[int, Written], refusal: ServerRefused
@@ -158,6 +172,8 @@ class Group:
         try:
             await self._tools.staging.stage(folded, folded.rows)
         except ServerRefused as refusal:
+            if refusal.fault is not Fault.VALUE:
+                raise
             await self._roll_back()
             row = self._tools.rules.as_stored(replica.destination, first.rows, refusal)
             return Images(
@@ -175,6 +191,7 @@ class Group:
         self._tools.staging.keep()
         try:
             await self._run(window, folds, manner)
+            await self._editor.check_deferred({each.replica.path for each in folds}, whole=window.whole)
         except ServerRefused as refusal:
             if refusal.fault not in (Fault.VALUE, Fault.CONFLICT):
                 raise
@@ -196,7 +213,7 @@ class Group:
         doomed = [each for each in staged.values() if each.folded.counts[Part.DOOMED]]
         for table, each in edits.items():
             # A row may be missing for good: a later snapshot has seen it go, or nothing names it.
-            lenient = table in window.replayed and manner is Manner.UPSERT
+            lenient = table in window.replayed and manner is Manner.UPSERT and staged[table].folded.lacking
             if placed[table] < each.needed and not (lenient or not (doomed or ties.replicas[table].identity)):
                 raise _Unplaced
             if each.fresh:

@@ -100,7 +100,7 @@ class DatabaseChangeSink:
 
     async def _truncate(self, truncations: Sequence[Truncation], written: Mapping[int, Written]) -> None:
         """With DELETE, which stays inside the transaction, and which its readers do not see early."""
-        statements, enforced = [], False
+        deletes: dict[Group, list[tuple[int, str]]] = defaultdict(list)
         for each in truncations:
             replica, group = self._replicas[each.table], self._groups[each.table]
             where = self._condition(each.table, each.where) if each.where else "TRUE"
@@ -109,15 +109,12 @@ class DatabaseChangeSink:
                     f"A partition of {replica.extract.label} was emptied, and we cannot tell its rows.",
                     remedy="Reset the configuration and load afresh, with schemaPolicy drop_and_recreate.",
                 )
-            # Or each deleted row would have the children searched, and would cascade.
-            self._touched.add(group)
-            enforced |= each.table in group.ties.parents and not await group.suspend()
-            statements.append(f"DELETE FROM {self._session.rows_of(replica.table)} WHERE {where}")
+            rows = self._session.rows_of(replica.table)
+            deletes[group].append((each.table, f"DELETE FROM {rows} WHERE {where}"))
             written[each.table].rows += 1
-        if enforced:
-            await self._editor.together(statements, [])
-        for sql in () if enforced else statements:
-            await self._session.execute(sql)
+        for group, statements in deletes.items():
+            self._touched.add(group)
+            await group.empty(statements)
 
     async def commit(self, applied: Applied) -> None:
         await self._begin()

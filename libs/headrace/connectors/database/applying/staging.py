@@ -13,6 +13,7 @@ from headrace.connectors.database.applying.editor import ABSENT, PART, Editor
 from headrace.connectors.database.applying.replica import Replica
 from headrace.connectors.database.catalog import Path
 from headrace.connectors.database.loader import Loader
+from headrace.connectors.database.session import explained
 from headrace.formats.arrow import Values
 from headrace.formats.changes import Images
 from headrace.formats.text import Style
@@ -110,7 +111,12 @@ class Staging:
         """A table has one for each purpose, always with the same columns."""
         path = self._editor.scratch_path(replica.table, f"_headrace_{purpose}_{replica.number}")
         if path not in self._made:
-            await self._editor.make_scratch(path, replica.table, columns)
+            # Whatever the server says, no row is at fault.
+            with explained(
+                f"The temporary table for the changes of {replica.extract.label} cannot be made",
+                remedy="Correct that in the target, or select fewer columns.",
+            ):
+                await self._editor.make_scratch(path, replica.table, columns)
             self._made.add(path)
             self._unsure.add(path)
         await self._editor.clear(path, rows)

@@ -122,6 +122,11 @@ class Ties:
     def _acting(self) -> list[Enforced]:
         return [each for each in self.inner if each.key.acts_on("delete") or each.key.acts_on("update")]
 
+    @property
+    def reached(self) -> list[Path]:
+        """The tables that the target's own cascades can change."""
+        return sorted({each.child for each in self._acting})
+
     def watched(self, window: Window) -> list[Path]:
         """The tables that the target's own cascades must not change in this window."""
         found = set()
