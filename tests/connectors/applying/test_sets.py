@@ -141,3 +141,22 @@ async def test_bad_values_in_changes_follow_the_rule(connect, new_database, engi
     await pipe.flow()
     assert_same_values(source, target)
     assert (pipe.counts["nulled_values"], len(pipe.rejects)) == ((4, 0) if rule == "null" else (0, 4))
+
+
+@pytest.mark.parametrize("engine", ["mysql", "mariadb"])
+@pytest.mark.routine("mysql")
+async def test_scratch_tables_are_made_anew_within_a_transaction(connect, new_database, monkeypatch, engine):
+    monkeypatch.setattr("headrace.connectors.mysql.editor._DEAD_ROWS", 0)
+    source, target = new_database("postgres"), new_database(engine)
+    source.execute("CREATE TABLE t (id int PRIMARY KEY, u int UNIQUE)")
+    pipe = await connect(source, target)
+    swap = "INSERT INTO t VALUES (1, 1), (2, 2), (3, 3); UPDATE t SET u = -u; UPDATE t SET u = 4 + u"
+    source.execute(f"{swap}; UPDATE t SET u = -u; UPDATE t SET u = 4 + u; UPDATE t SET u = 10 + u")
+    await pipe.flow(6)
+    assert_same_values(source, target)
+
+    target.execute("INSERT INTO t VALUES (9, 33)")
+    source.execute("UPDATE t SET u = 10 + u; UPDATE t SET u = 10 + u")
+    with pytest.raises(Refused, match="key id = '3' conflicts"):
+        await pipe.flow(1)
+    assert target.column("SELECT u FROM t ORDER BY id") == [11, 12, 13, 33]

@@ -55,7 +55,11 @@ class Surveyor:
         """Give those extracts their chunks."""
         extracts = list(survey.extracts)
         for number in numbers:
-            if chunk_rows and (extract := extracts[number]).chunked and extract.copied:
+            extract = extracts[number]
+            if survey.followed and set(extract.identity) != {column.name for column in extract.key}:
+                # Only by the key of its chunks can the log be replayed over rows of several moments.
+                extracts[number] = extract.but(chunked=False)
+            elif chunk_rows and extract.chunked and extract.copied:
                 extracts[number] = extract.but(bounds=await bounds_of(self._session, extract, chunk_rows))
         return survey.but(extracts=tuple(extracts))
 

@@ -1,5 +1,6 @@
 """Changes rows in sets. The connection checks no foreign keys, and so runs no cascades."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from headrace.connectors.database.applying.editor import ABSENT, PART, Edit, Editor
@@ -10,6 +11,7 @@ from headrace.tables import Column, Kind, Table
 
 _LONGEST_WAIT = 31_536_000
 _ROW_TOO_LARGE = 1118
+_DEAD_ROWS = 20_000  # Until the transaction ends, every scan passes the rows that it has deleted.
 _PLAIN = (Kind.INTEGER, Kind.UUID, Kind.DATE, Kind.TIMESTAMP, Kind.INSTANT)
 
 
@@ -22,6 +24,8 @@ def collates_otherwise(source: Column, target: Column) -> bool:
 class MySQLEditor(Editor):
     def __init__(self, session: MySQLSession) -> None:
         self._sql = session
+        self._definitions: dict[Path, str] = {}
+        self._dead: Counter[Path] = Counter()
 
     async def open(self, home: str) -> None:
         # Whoever holds a table, the stream waits.
@@ -56,10 +60,18 @@ class MySQLEditor(Editor):
                 for name, like in columns.items()
                 if like.base_type in ("varchar", "varbinary")
             )
-            await sql.execute(start + apart + end)
+            start += apart
+            await sql.execute(start + end)
+        self._definitions[path] = start + end
 
     async def clear(self, path: Path, rows: int) -> None:
-        await self._sql.execute(f"DELETE FROM {self._sql.path(*path)}")  # TRUNCATE would commit.
+        if self._dead[path] > _DEAD_ROWS:  # TRUNCATE would commit.
+            del self._dead[path]
+            await self._sql.execute(f"DROP TEMPORARY TABLE {self._sql.path(*path)}")
+            await self._sql.execute(self._definitions[path])
+        else:
+            await self._sql.execute(f"DELETE FROM {self._sql.path(*path)}")
+        self._dead[path] += rows
 
     def _joined(self, table: Table, scratch: Path, where: str) -> str:
         return f"{self._sql.path(*scratch)} s STRAIGHT_JOIN {self._sql.rows_of(table)} t ON {where}"
