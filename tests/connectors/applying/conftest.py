@@ -29,11 +29,12 @@ class Pipe:
             assert isinstance(stretches[-1], Changes), stretches[-1]
         return stretches
 
-    async def flow(self, every=None):
+    async def flow(self, every=None, *, replayed=()):
         """Apply it as one batch, or in batches of `every` changes, and commit once."""
         stretches = await self.read()
         for batch in [stretches] if every is None else ([part] for part in _parts(stretches, every)):
-            for written in (await self._sink.apply(batch)).values():
+            marked = [replace(each, replayed=frozenset(replayed)) for each in batch]
+            for written in (await self._sink.apply(marked)).values():
                 self.counts.update(written.counts)
                 self.rejects += written.rejects
         position = stretches[-1].position

@@ -200,3 +200,25 @@ def test_the_structure_alone_prepares_a_target_for_changes_without_a_snapshot(st
     streams.catch_up(config_id)
 
     assert ids(target) == [4]
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("engine", SOURCES)
+def test_a_limit_counts_across_a_pause_in_mid_batch_and_a_schema_change(streams, ends, engine):
+    source, target = ends(engine)
+    run = streams.follow(source, target, limits={"numberOfEvents": 4})
+
+    with target.connect() as blocker, blocker.transaction():
+        blocker.execute("LOCK TABLE t IN EXCLUSIVE MODE")
+        source.execute("INSERT INTO t VALUES (4, ''), (5, '')")
+        wait_for(
+            run, lambda: target.rows("SELECT 1 FROM pg_locks WHERE NOT granted AND relation = 't'::regclass")
+        )
+        run.post("pause")
+        run.post("resume")
+    source.execute("ALTER TABLE t ADD n int")
+    for number in (6, 7, 8):
+        source.execute(f"INSERT INTO t VALUES ({number}, '', 1)")
+
+    assert run.wait().status == "EVENT_LIMIT_REACHED"
+    assert ids(target) == [1, 2, 3, 4, 5, 6, 7]

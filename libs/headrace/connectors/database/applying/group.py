@@ -22,7 +22,10 @@ from headrace.formats.changes import Images, Op
 
 class _Unplaced(ServerRefused):
     def __init__(self) -> None:
-        why = "it lacks the row, and the log its unchanged values; or a trigger or an identity column objects"
+        why = (
+            "it lacks the row and the log omits the unchanged values,"
+            " or a trigger or an identity column forbids the change"
+        )
         super().__init__(why, Fault.CONFLICT)
 
 
