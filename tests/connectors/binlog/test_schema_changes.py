@@ -145,7 +145,7 @@ async def test_tables_come_go_and_change_names(database, follow):
         "Table final is new.",
         "Table picked is new.",
         "Table t is copied anew, as another table has taken its name.",
-        "The columns of table p were altered.",
+        "The columns of table p were altered: id, pk.",
         "Table p was renamed to parent.",
     ]
     assert read.changes == [("parent", "insert", 4)]

@@ -172,7 +172,10 @@ class Interpreter:
         ]
         was = [column for column in before.columns if column.name in logged]
         if shown != was or any(change.origins.get(column.name) != column.name for column in shown):
-            draft.causes.append(f"The columns of table {extract.label} were altered.")
+            differing = [c.name for c in (*was, *shown) if c not in was or c not in shown]
+            differing += (c.name for c in shown if change.origins.get(c.name) != c.name)
+            names = ", ".join(dict.fromkeys(differing)) or "their order"
+            draft.causes.append(f"The columns of table {extract.label} were altered: {names}.")
         elif table.foreign_keys != before.foreign_keys:
             draft.causes.append(f"The foreign keys of table {extract.label} were altered.")
 
