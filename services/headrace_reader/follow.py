@@ -144,7 +144,7 @@ class _Flow:
     def _renewal(self, tables: set[int]) -> Amendment:
         why = "a cascade reached it between the moments of its chunks, and the log does not show which rows"
         labels = (self._job.survey.extracts()[table].label for table in tables)
-        notes = (Note(kind="hint", table=name, message=f"{name} is copied again: {why}.") for name in labels)
+        notes = (Note.copied_again(label, why) for label in labels)
         return Amendment(renewed=tuple(tables), notes=tuple(notes))
 
     async def _pass_on(self, changes: Changes) -> None:

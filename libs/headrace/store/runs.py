@@ -106,8 +106,8 @@ async def followed(tx: Transaction, config_id: str | None = None) -> list[Follow
         lineages.c.layout.is_not(None) | lineages.c.start.is_not(None),
     )
     return [
-        Followed(*row, SourcePlan.model_validate(source), tuple(owned or ()))
-        for *row, source, owned in await tx.execute(query)
+        Followed(config, lineage, attempt, fingerprint, SourcePlan.model_validate(source), tuple(owned or ()))
+        for config, lineage, attempt, fingerprint, source, owned in await tx.execute(query)
     ]
 
 

@@ -17,3 +17,7 @@ class Note(Model):
         owner = f" of {table}" if table else ""
         message = f"The {subject}{owner} is left out: {why}."
         return cls(kind="left_out", table=table, subject=subject, message=message)
+
+    @classmethod
+    def copied_again(cls, table: str, why: str) -> Self:
+        return cls(kind="hint", table=table, message=f"{table} is copied again: {why}.")

@@ -87,9 +87,7 @@ class _SelectedLog:
             images = {table: await self._selected(table, each) for table, each in changes.images.items()}
         except _Spoilt as spoilt:
             labels = (self._survey.extracts[table].label for table in sorted(spoilt.tables))
-            notes = (
-                Note(kind="hint", table=n, message=f"{n} is copied again: {spoilt.why}.") for n in labels
-            )
+            notes = (Note.copied_again(label, spoilt.why) for label in labels)
             self._rest = Amendment(renewed=tuple(sorted(spoilt.tables)), notes=tuple(notes))
             return self._rest
         kept = {table: each for table, each in images.items() if len(each)}

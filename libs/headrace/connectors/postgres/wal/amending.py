@@ -42,8 +42,7 @@ class Draft:
         self._extracts[number] = extract.but(selection=selection.but(columns=columns, filters=filters))
         self._renewed.append(number)
         self._causes += [f"Table {extract.label} {reason}."] * is_ddl
-        message = f"{extract.label} is copied again: it {reason}."
-        self._notes.append(Note(kind="hint", table=extract.label, message=message))
+        self._notes.append(Note.copied_again(extract.label, f"it {reason}"))
 
     def change(
         self, number: int, extract: Extract, state: State, whole: Table, files: Mapping[int, int], fresh: bool
