@@ -81,6 +81,16 @@ def test_upsert_never_overwrites_another_row_through_a_second_unique_key(loads, 
     assert rows_of_b(target) == [(1, "old"), (9, "two")]
 
 
+def test_upsert_never_merges_keys_that_only_the_target_takes_for_one(loads, new_database):
+    source, target = new_database("postgres"), new_database("postgres")
+    source.execute("CREATE TABLE t (id text PRIMARY KEY, n int); INSERT INTO t VALUES ('A', 2)")
+    target.execute("CREATE EXTENSION citext; CREATE TABLE t (id citext PRIMARY KEY, n int)")
+    target.execute("INSERT INTO t VALUES ('a', 1)")
+
+    assert "key id = 'A' conflicts" in loads.run(source, target, db={"writeMode": "upsert"}).failure()
+    assert target.rows("SELECT id::text, n FROM t") == [("a", 1)]
+
+
 @pytest.mark.routine("mysql-postgres")
 def test_drop_and_recreate_replaces_a_table_of_another_shape(loads, ends):
     source, target = ends

@@ -20,13 +20,13 @@ class StoredRun:
     plan: Plan
 
     @classmethod
-    async def create(cls, store, settings, **plan):
+    async def create(cls, store, settings, log=None, **plan):
         async with store.transaction() as tx:
             saved = await connections.add(tx, CONNECTION, settings)
             config = await configs.add(tx, {"name": "shop"}, [saved.id])
         end = {"connection_id": saved.id, "database": "shop"}
         return await cls._start(
-            store, config.id, Plan(sources=[SourcePlan(**end)], target=TargetPlan(**end), **plan)
+            store, config.id, Plan(sources=[SourcePlan(**end, log=log)], target=TargetPlan(**end), **plan)
         )
 
     @classmethod

@@ -1,6 +1,7 @@
 import pytest
 from sqlalchemy import select
 
+from headrace.messages.plan import LogPlan
 from headrace.messages.reports import ReadingReport
 from headrace.messages.stats import size_text
 from headrace.store import findings, runs, schema, stats
@@ -109,3 +110,17 @@ async def test_only_rejects_of_committed_chunks_are_listed(run):
 def test_sizes_are_spelt_in_base_1024():
     sizes = [0, 1023, 1024, 2**20 - 1, 4.38 * 2**30]
     assert list(map(size_text, sizes)) == ["0 B", "1023 B", "1.00 KB", "1.00 MB", "4.38 GB"]
+
+
+@pytest.mark.parametrize(("retained", "warns"), [((1 << 30) - 1, False), (3 << 30, True)])
+async def test_much_retained_log_brings_a_warning(store, settings, retained, warns):
+    run = await StoredRun.create(store, settings, log=LogPlan(name="shop"), mode="cdc")
+    await run.become("RUNNING", step="follow")
+    reading = ReadingReport(run_id=run.id, attempt=0, rows={}, bytes=0, retained_bytes=retained)
+    async with store.transaction() as tx:
+        await stats.save_reading(tx, reading)
+
+    reliability = (await run.stats()).reliability
+
+    assert reliability.retained_log_bytes == retained
+    assert ("3.00 GB of the source's log" in reliability.warning) if warns else reliability.warning is None

@@ -99,15 +99,22 @@ async def want(tx: Transaction, run_id: str, wanted: Wanted) -> None:
 
 async def followed(tx: Transaction, config_id: str | None = None) -> list[Followed]:
     """Of one configuration, which has one at most, or of all."""
-    owned = lineages.c.survey["sources", 0, "owned"]
+    owned = lineages.c.survey["sources", 0, "owned"].label("owned")
     query = select(*lineages.c["config_id", "id", "attempt", "fingerprint", "source"], owned).where(
         ~lineages.c.closed if config_id is None else _open(config_id),
         lineages.c.source.is_not(None),
         lineages.c.layout.is_not(None) | lineages.c.start.is_not(None),
     )
     return [
-        Followed(config, lineage, attempt, fingerprint, SourcePlan.model_validate(source), tuple(owned or ()))
-        for config, lineage, attempt, fingerprint, source, owned in await tx.execute(query)
+        Followed(
+            row.config_id,
+            row.id,
+            row.attempt,
+            row.fingerprint,
+            SourcePlan.model_validate(row.source),
+            tuple(row.owned or ()),
+        )
+        for row in await tx.execute(query)
     ]
 
 

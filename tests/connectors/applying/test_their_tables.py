@@ -179,3 +179,24 @@ async def test_odd_names_generated_columns_and_a_unique_identity(connect, pair):
         run(f"{sql.format('s')}; {sql.format('~e0.%~')}")
         await pipe.flow()
         assert_same_values(source, target)
+
+
+@pytest.mark.routine("mysql-postgres")
+@pytest.mark.parametrize("route", ["mysql-postgres", "mysql-mysql", "postgres-postgres"])
+async def test_a_generated_key_finds_its_row(connect, new_database, route):
+    source, target = map(new_database, route.split("-"))
+    source.execute(
+        "CREATE TABLE t (n int NOT NULL, id int GENERATED ALWAYS AS (n * 2) STORED PRIMARY KEY, v int)"
+    )
+    if source.engine == "postgres":  # Before 18 its log has no generated column.
+        source.execute("ALTER TABLE t REPLICA IDENTITY FULL")
+    pipe = await connect(source, target)
+    source.execute("INSERT INTO t (n, v) VALUES (1, 1), (2, 2), (3, 3)")
+    await pipe.flow()
+
+    source.execute(
+        "UPDATE t SET n = 4 WHERE n = 1; UPDATE t SET v = 0 WHERE n = 2; DELETE FROM t WHERE n = 3"
+    )
+    await pipe.flow()
+
+    assert target.rows("SELECT n, id, v FROM t ORDER BY n") == [(2, 4, 0), (4, 8, 1)]

@@ -222,3 +222,44 @@ def test_a_limit_counts_across_a_pause_in_mid_batch_and_a_schema_change(streams,
 
     assert run.wait().status == "EVENT_LIMIT_REACHED"
     assert ids(target) == [1, 2, 3, 4, 5, 6, 7]
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("engine", SOURCES)
+def test_without_deletes_the_target_keeps_every_row_through_moves_and_cascades(streams, new_database, engine):
+    source, target = new_database(engine), new_database("postgres")
+    source.execute("""
+        CREATE TABLE p (id int PRIMARY KEY, n int);
+        CREATE TABLE c (id int PRIMARY KEY, pid int,
+            FOREIGN KEY (pid) REFERENCES p (id) ON DELETE CASCADE ON UPDATE CASCADE);
+        INSERT INTO p VALUES (1, 0), (2, 0); INSERT INTO c VALUES (1, 1), (2, 2)
+    """)
+    config = streams.configure(source, target, options={"operations": ["insert", "update"]})
+    streams.catch_up(config)
+
+    source.execute(
+        "DELETE FROM p WHERE id = 1; INSERT INTO p VALUES (1, 7); UPDATE p SET id = 3 WHERE id = 2"
+    )
+    streams.catch_up(config)
+
+    assert target.rows("SELECT * FROM p ORDER BY id") == [(1, 7), (3, 0)]
+    assert target.rows("SELECT * FROM c ORDER BY id") == [(1, 1), (2, 3)]
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("engine", SOURCES)
+def test_hundreds_of_tables_change_in_one_transaction(streams, new_database, engine):
+    source, target, tables = new_database(engine), new_database("postgres"), [f"t{n}" for n in range(300)]
+    source.execute(
+        ";".join(
+            f"CREATE TABLE {t} (id int PRIMARY KEY, v text); INSERT INTO {t} VALUES (1, 'a')" for t in tables
+        )
+    )
+    config = streams.configure(source, target)
+    streams.catch_up(config)
+
+    updates = ";".join(f"UPDATE {table} SET v = 'b'" for table in tables)
+    source.execute(f"BEGIN; {updates}; COMMIT")
+    streams.catch_up(config)
+
+    assert target.column(" UNION ALL ".join(f"SELECT v FROM {table}" for table in tables)) == ["b"] * 300

@@ -28,6 +28,15 @@ FROM types JOIN pg_type t ON t.oid = type WHERE typtype <> 'd'
 """
 
 
+def collates_otherwise(source: Column, target: Column) -> bool:
+    """Whether the target may take two of the source's values for one."""
+    return source.base_type != target.base_type == "citext" or target.collation not in ("", source.collation)
+
+
+def spelt_alike(left: str, right: str) -> str:
+    return f'{left}::text COLLATE "C" = {right}::text'
+
+
 class PostgresEditor(Editor):
     begin = "BEGIN; SET CONSTRAINTS ALL DEFERRED"
     insert_option = "OVERRIDING SYSTEM VALUE"
@@ -93,9 +102,7 @@ class PostgresEditor(Editor):
         return f"{left} IS DISTINCT FROM {right}"
 
     def same_key(self, source: Column, target: Column, left: str, right: str) -> str:
-        loose = source.base_type != target.base_type == "citext"
-        loose |= target.collation not in ("", source.collation)
-        return f"{left} = {right}" + f' AND {left}::text COLLATE "C" = {right}::text' * loose
+        return f"{left} = {right}" + f" AND {spelt_alike(left, right)}" * collates_otherwise(source, target)
 
     def can_update(self, column: Column) -> bool:
         return not (column.sequence and column.sequence.style == "identity_always")

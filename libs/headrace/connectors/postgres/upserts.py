@@ -4,6 +4,8 @@ from typing import Self
 
 from headrace.connectors.database.catalog import Path
 from headrace.connectors.database.loader import Destination
+from headrace.connectors.database.session import Fault, ServerRefused
+from headrace.connectors.postgres.editor import collates_otherwise, spelt_alike
 from headrace.connectors.postgres.session import PostgresSession
 from headrace.errors import Refused
 
@@ -63,7 +65,23 @@ class Upsert:
             f" SELECT * FROM {self._staging} s"
         )
         statements = self._in_two_steps(insert) if self._deferrable else [self._on_conflict(insert)]
-        await self._sql.execute("; ".join([*statements, f"DROP TABLE {self._staging}"]))
+        await self._sql.execute("; ".join(statements))
+        await self._require_own_keys()
+        await self._sql.execute(f"DROP TABLE {self._staging}")
+
+    async def _require_own_keys(self) -> None:
+        pairs = zip(self._to.sources, self._to.targets, strict=True)
+        loose = [
+            self._sql.quote(t.name)
+            for s, t in pairs
+            if t.name in self._to.upsert_key and collates_otherwise(s, t)
+        ]
+        alike = " AND ".join(spelt_alike(f"t.{name}", f"s.{name}") for name in loose)
+        if loose and await self._sql.fetch(
+            f"SELECT 1 FROM {self._staging} s JOIN {self._rows} t ON {self._same_key}"
+            f" WHERE NOT ({alike}) LIMIT 1"
+        ):
+            raise ServerRefused("another row has a key that the target takes for the same", Fault.CONFLICT)
 
     def _changes(self, origin: str) -> str:
         return ", ".join(f"{name} = {origin}.{name}" for name in self._changing)
