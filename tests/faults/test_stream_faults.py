@@ -124,7 +124,7 @@ def test_a_frozen_worker_is_fenced_out_and_does_no_harm_when_it_wakes(
 
 
 @on_every_route
-@pytest.mark.routine("mysql-postgres", "postgres-mysql")
+@pytest.mark.routine("postgres-mysql")
 def test_a_cut_at_either_end_heals(followed, route):
     stream = followed(route).follow()
 
