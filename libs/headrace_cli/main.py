@@ -25,7 +25,7 @@ class _Commands(TyperGroup):
             return super().invoke(ctx)
         except Exception as error:
             # A usage error repeats the misplaced argument, which may be a URL.
-            if hasattr(error, "message"):
+            if hasattr(error, "message") and not isinstance(error, ExceptionGroup):
                 error.message = without_passwords(error.message)
             raise
 

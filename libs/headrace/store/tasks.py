@@ -3,16 +3,23 @@
 from collections.abc import Collection
 from datetime import timedelta
 
-from sqlalchemy import func, select, update
+from sqlalchemy import exists, func, select, update
 
 from headrace.errors import Interrupted
 from headrace.messages.runs import Outcome, Role, Task
 from headrace.store import Transaction
-from headrace.store.schema import tasks
+from headrace.store.schema import runs, tasks
 
 
 async def claim(tx: Transaction, role: Role, worker: str, seconds: float) -> Task | None:
     waiting = select(tasks.c.id).where(tasks.c.role == role, tasks.c.worker.is_(None)).order_by(tasks.c.id)
+    # A step's tasks are meant for different workers. One gets a second only if no other comes for it.
+    own = tasks.alias()
+    has_one = exists().where(own.c.run_id == tasks.c.run_id, own.c.worker == worker)
+    overdue = exists().where(
+        runs.c.id == tasks.c.run_id, runs.c.step_since < func.now() - timedelta(seconds=seconds / 2)
+    )
+    waiting = waiting.where(~has_one | overdue)
     oldest = waiting.limit(1).with_for_update(skip_locked=True).scalar_subquery()
     lease = {"worker": worker, "lease_until": func.now() + timedelta(seconds=seconds)}
     row = (await tx.execute(update(tasks).where(tasks.c.id == oldest).values(lease).returning(tasks))).first()
