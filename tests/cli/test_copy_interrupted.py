@@ -139,6 +139,7 @@ def test_a_copy_outlasts_a_restart_of_the_gateway(stack, copy):
     assert copy.arrived() == NUMBERS
 
 
+@pytest.mark.exhaustive
 def test_with_no_stack_running_a_copy_starts_its_own_and_resumes_after_a_kill(copy, tmp_path):
     folder = StackFolder(tmp_path / "stack")
     copy.start(folder.path).kill()

@@ -112,6 +112,7 @@ def test_a_signal_stops_every_process(new_stack, number):
     assert "Traceback" not in stack.output
 
 
+@pytest.mark.exhaustive
 def test_after_a_kill_the_next_stack_ends_what_is_left_and_can_read_the_stored_secrets(
     new_stack, new_database
 ):

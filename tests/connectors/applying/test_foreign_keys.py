@@ -46,7 +46,7 @@ STATEMENTS = [
 
 @pytest.mark.parametrize("linked", [True, False], ids=["linked", "bare"])
 @pytest.mark.parametrize("seed", [1, 2, 3])
-@pytest.mark.routine("postgres-postgres-1-linked", "mysql-postgres-1-linked", "mysql-mysql-2-linked")
+@pytest.mark.routine("postgres-postgres-1-linked", "mysql-postgres-1-linked")
 async def test_random_changes_in_a_family_of_tables(connect, pair, seed, linked):
     (source, target), chance = pair, random.Random(seed)
     source.execute(FAMILY)

@@ -42,6 +42,8 @@ _DIALECT_SETTINGS = {
 
 _LOST = (1053, 1152, 1158, 1159, 1160, 1161, 1927, 2006, 2013, 2014, 2055, 4031)
 _CONTENDED = (1021, 1037, 1038, 1041, 1114, 1205, 1206, 1213, 1317, 1412, 1461, 1969, 3024)
+# What some statements answer when they are killed or the server shuts down, as in a multi-table update.
+_BROKEN_OFF = (1030, 1105, 1180)
 _FAULTS = {
     **dict.fromkeys((1044, 1045, 1142, 1143, 1227, 1370), Fault.DENIED),
     **dict.fromkeys((1007, 1050, 1061, 1826, 3822), Fault.EXISTS),
@@ -113,7 +115,7 @@ class MySQLSession(Session):
     def translate(self, code: int, message: str, state: str = "") -> HeadraceError:
         if code in _LOST:
             return failures.lost(ENGINE, self._connection, message)
-        if code in _CONTENDED:
+        if code in _CONTENDED or code in _BROKEN_OFF:
             return failures.contended(ENGINE, self._connection, message)
         fault = _FAULTS.get(code, Fault.VALUE if state.startswith("22") else Fault.OTHER)
         if code == 1005 and "errno: 121" in message:  # How MariaDB says that a foreign key exists.
