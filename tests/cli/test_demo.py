@@ -41,6 +41,7 @@ def test_the_demo_runs_from_an_installed_wheel_away_from_the_checkout(tmp_path, 
         ("DELETE FROM order_lines WHERE id = 30", "order_lines has other rows"),
     ],
 )
+@pytest.mark.exhaustive
 async def test_the_demos_comparison_notices_a_damaged_copy(stack, new_database, damage, finding):
     source, target = new_database("mysql"), new_database("postgres")
     cursor = source.connection.cursor()
