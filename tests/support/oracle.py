@@ -157,6 +157,8 @@ def _expression(database, column, meaning):
         return name + {"float4": "::float8", "money": "::numeric"}.get(column.type, "")
     if column.type in _FLOATS:
         return f"{name} * 1e0"  # MySQL prints a FLOAT with six digits.
+    if column.type == "vector":
+        return f"CAST({name} AS BINARY)"  # The driver takes it for text.
     if meaning is _stored and column.charset:
         return f"CAST({name} AS BINARY)"  # Some character sets have two codes for one character.
     return name

@@ -51,11 +51,15 @@ async def test_deferred_constraints_are_met_like_any_others(connect, new_databas
 async def test_keys_that_only_the_target_takes_for_one_are_not_merged(connect, new_database, loose):
     source, target = new_database("postgres"), new_database("postgres")
     source.execute("CREATE TABLE t (id text PRIMARY KEY, n int); INSERT INTO t VALUES ('B', 0)")
-    target.execute(f"""
-        CREATE EXTENSION citext;
-        CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
-        CREATE TABLE t (id {loose} PRIMARY KEY, n int)
-    """)
+    if loose == "citext":
+        target.execute("CREATE EXTENSION citext")
+    elif target.value("SELECT count(*) FROM pg_collation WHERE collprovider = 'i'"):
+        target.execute(
+            "CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false)"
+        )
+    else:
+        pytest.skip("This PostgreSQL was built without ICU")
+    target.execute(f"CREATE TABLE t (id {loose} PRIMARY KEY, n int)")
     pipe = await connect(source, target)
     source.execute("INSERT INTO t VALUES ('a', 1), ('b', 1)")
     await pipe.flow()
@@ -151,6 +155,11 @@ async def test_partitions_domains_and_identity_columns(connect, new_database):
             assert sorted(target.rows(f"SELECT {query}")) == sorted(source.rows(f"SELECT {query}"))
 
     source.admin.execute("SET session_replication_role = replica; INSERT INTO k VALUES (3, 3)")
+    if target.connection.info.server_version >= 180000:  # There a partitioned table takes a NOT VALID key.
+        await pipe.flow()
+        assert target.rows("SELECT pid, n FROM k") == [(3, 3)]
+        assert any("foreign key up is NOT VALID" in note for note in pipe.notes)
+        return
     with pytest.raises(Refused, match=r"rows of k have no parent in p.*Drop the foreign key up"):
         await pipe.flow()
 
