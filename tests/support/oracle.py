@@ -15,7 +15,7 @@ _NUMBERS = {"bool", "int2", "int4", "int8", "numeric", "money"} | {
     "tinyint", "smallint", "mediumint", "int", "bigint", "decimal", "year"
 }  # fmt: skip
 _FLOATS = {"float4", "float8", "float", "double"}
-_BYTES = {"bytea", "binary", "varbinary", "tinyblob", "blob", "mediumblob", "longblob"}
+_BYTES = {"bytea", "binary", "varbinary", "tinyblob", "blob", "mediumblob", "longblob", "vector"}
 _CLOCKS = {"time", "timestamp", "timestamptz", "datetime"}
 _SHAPES = {"geometry", "point", "linestring", "polygon", "geomcollection", "geometrycollection"} | {
     "multipoint", "multilinestring", "multipolygon"
