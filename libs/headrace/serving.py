@@ -54,7 +54,9 @@ def offered_keys(headers: Mapping[str, str]) -> list[str]:
     return list(filter(None, [headers.get("x-api-key"), token.strip() if scheme.lower() == "bearer" else ""]))
 
 
-def has_key(headers: Mapping[str, str], key: str) -> bool:
+def has_key(headers: Mapping[str, str], keys: list[str]) -> bool:
     return any(
-        hmac.compare_digest(text.encode("latin-1"), os.fsencode(key)) for text in offered_keys(headers)
+        hmac.compare_digest(text.encode("latin-1"), os.fsencode(key))
+        for text in offered_keys(headers)
+        for key in keys
     )

@@ -21,13 +21,21 @@ class ApiSettings(FileSettings):
     """Likewise, for one that listens as the API does."""
 
     api_key: SecretStr | None = None
+    secondary_api_key: SecretStr | None = None
     host: str = "127.0.0.1"
+
+    @property
+    def api_keys(self) -> list[str]:
+        """Those that let a request in. The secondary one does not count alone."""
+        keys = [self.api_key, self.secondary_api_key] if self.api_key else []
+        return [key.get_secret_value() for key in keys if key]
 
 
 class Settings(ApiSettings):
     database_url: SecretStr
     nats_url: SecretStr
     encryption_key: SecretStr | None = None
+    secondary_encryption_key: SecretStr | None = None
     port: int = Field(8000, ge=0, le=65535)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 

@@ -386,6 +386,15 @@ def serve(service: Annotated[str, typer.Argument(help=f"One of {', '.join(SERVIC
     run_service(service)
 
 
+@app.command()
+def reencrypt(folder: Folder = None) -> None:
+    """Put a running stack's stored secrets under its HEADRACE_ENCRYPTION_KEY, to retire the secondary key."""
+    from headrace_cli import reencrypting
+
+    with attended():
+        reencrypting.reencrypt(folder)
+
+
 app.add_typer(streams.app)
 app.add_typer(changing.app, name="tables", no_args_is_help=True, rich_help_panel="Streams of a running stack")
 

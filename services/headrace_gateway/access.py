@@ -18,10 +18,10 @@ _HEADER = APIKeyHeader(name="X-API-Key", auto_error=False)
 _BEARER = HTTPBearer(auto_error=False)
 
 
-def api_key(settings: Settings) -> str:
+def api_keys(settings: Settings) -> list[str]:
     if settings.api_key is None:
         raise Refused("HEADRACE_API_KEY is not set.", remedy="Set it to a long random text.")
-    return settings.api_key.get_secret_value()
+    return settings.api_keys
 
 
 def guarded_router(tag: str) -> APIRouter:
@@ -45,8 +45,8 @@ class _GuardedRoute(APIRoute):
 
 
 async def _authenticate(request: Request) -> None:
-    key = api_key((await context_of(request)).settings)
-    if not has_key(request.headers, key):
+    keys = api_keys((await context_of(request)).settings)
+    if not has_key(request.headers, keys):
         raise Unauthorized(
             "The API key is wrong." if offered_keys(request.headers) else "The API key is missing.",
             remedy="Send the gateway's HEADRACE_API_KEY in the X-API-Key header, or as a bearer token.",

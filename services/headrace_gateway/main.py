@@ -7,16 +7,16 @@ from headrace.errors import Refused
 from headrace.service import Service, run_service
 from headrace.serving import listen, serving
 from headrace.settings import Settings
-from headrace.store import connections
-from headrace_gateway.access import api_key
+from headrace.store import encryption
+from headrace_gateway.access import api_keys
 from headrace_gateway.app import create_app
 from headrace_gateway.context import Context
 
 
 async def serve(service: Service) -> None:
     # Without either key no request could succeed, so say so now.
-    api_key(service.settings)
-    connections.cipher(service.settings)
+    api_keys(service.settings)
+    encryption.current_key(service.settings)
 
     context = Context(service)
     async with serving(create_app(context), _listen(service.settings)) as http:

@@ -1,6 +1,5 @@
 """Saved tables, which every pipeline's SQL can name."""
 
-import json
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
@@ -11,7 +10,8 @@ from sqlalchemy import ARRAY, Row, Text, any_, delete, func, insert, literal, se
 from headrace.messages.connections import Connection
 from headrace.messages.endpoints import Endpoint
 from headrace.settings import Settings
-from headrace.store import Transaction, connections
+from headrace.store import Transaction
+from headrace.store.encryption import sealed, unsealed
 from headrace.store.ids import new_id
 from headrace.store.schema import connection_tables as tables
 from headrace.store.schema import consumers, pipelines
@@ -92,7 +92,7 @@ async def add(
         connection_id=None if endpoint.connection_id in hidden else endpoint.connection_id,
         body=body,
         endpoint=endpoint.model_dump(mode="json"),
-        secrets=connections.cipher(settings).encrypt(json.dumps(clear).encode()) if hidden else None,
+        secrets=sealed(clear, settings) if hidden else None,
     )
     return _saved((await tx.execute(row.returning(tables))).one())
 
@@ -106,5 +106,5 @@ def _saved(row: Row[Any]) -> SavedTable:
 
 
 def _opened(row: Row[Any], settings: Settings) -> dict[str, Connection]:
-    clear = connections.unsealed(row.secrets, f"table {row.name!r}", settings) if row.secrets else {}
+    clear = unsealed(row.secrets, f"table {row.name!r}", settings) if row.secrets else {}
     return {key: Connection.model_validate(each) for key, each in clear.items()}

@@ -1,21 +1,17 @@
 """Connections to users' servers. Their secrets are encrypted, and only `get` opens them."""
 
-import base64
-import json
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from cryptography.fernet import Fernet, InvalidToken
-from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from sqlalchemy import Row, delete, insert, select, update
 
 from headrace.errors import Refused
 from headrace.messages.connections import Connection
 from headrace.settings import Settings
 from headrace.store import Transaction
+from headrace.store.encryption import sealed, unsealed
 from headrace.store.ids import new_id
 from headrace.store.paging import Page, Paging, page
 from headrace.store.schema import connections
@@ -37,16 +33,6 @@ async def get(tx: Transaction, connection_id: str, settings: Settings) -> Connec
         raise Refused(f"There is no connection {connection_id}.", remedy="Choose one that exists.")
     secrets = unsealed(row.secrets, f"connection {row.name!r}", settings)
     return Connection.model_validate(row.body | {"secrets": secrets}).filled()
-
-
-def unsealed(sealed: bytes, owner: str, settings: Settings) -> dict[str, Any]:
-    try:
-        return dict(json.loads(cipher(settings).decrypt(sealed)))
-    except InvalidToken:
-        raise Refused(
-            f"The secrets of {owner} were stored under another HEADRACE_ENCRYPTION_KEY.",
-            remedy="Give every service the earlier key, or save it again with its secrets.",
-        ) from None
 
 
 async def find(tx: Transaction, connection_id: str, *, lock: bool = False) -> Saved | None:
@@ -90,21 +76,13 @@ async def remove(tx: Transaction, connection_id: str) -> None:
     await tx.execute(delete(connections).where(connections.c.id == connection_id))
 
 
-def cipher(settings: Settings) -> Fernet:
-    if settings.encryption_key is None:
-        raise Refused(
-            "HEADRACE_ENCRYPTION_KEY is not set, and connections' secrets are stored encrypted.",
-            remedy="Set it to one long random text in the gateway, the readers and the writers.",
-        )
-    derivation = HKDF(SHA256(), length=32, salt=None, info=b"headrace connection secrets")
-    key = derivation.derive(settings.encryption_key.get_secret_value().encode(errors="surrogateescape"))
-    return Fernet(base64.urlsafe_b64encode(key))
-
-
 def _columns(connection: Connection, settings: Settings) -> dict[str, Any]:
     secrets = {path: secret.get_secret_value() for path, secret in connection.secrets.items()}
-    sealed = cipher(settings).encrypt(json.dumps(secrets).encode())
-    return {"name": connection.name, "body": _without_secrets(connection), "secrets": sealed}
+    return {
+        "name": connection.name,
+        "body": _without_secrets(connection),
+        "secrets": sealed(secrets, settings),
+    }
 
 
 def _without_secrets(connection: Connection) -> dict[str, Any]:

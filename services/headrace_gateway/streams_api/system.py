@@ -1,6 +1,7 @@
 """Routes about Headrace itself."""
 
 import time
+from dataclasses import asdict
 from typing import Literal
 
 from fastapi import APIRouter
@@ -9,7 +10,7 @@ from pydantic import Field
 from headrace.errors import Interrupted
 from headrace.messages.stats import Public
 from headrace.storage.roots import file_roots
-from headrace.store import services
+from headrace.store import encryption, services
 from headrace_gateway.access import guarded_router
 from headrace_gateway.context import Gateway
 from headrace_gateway.streams_api.shapes import Pong
@@ -35,6 +36,12 @@ class ServiceStatus(Public):
 class Services(Public):
     services: list[ServiceStatus]
     processes: dict[str, int] = Field(description="How many of each of the five services are alive.")
+
+
+class Reencryption(Public):
+    reencrypted: int
+    unchanged: int = Field(description="How many were under HEADRACE_ENCRYPTION_KEY already.")
+    unreadable: list[str] = Field(description="The connections, tables and pipelines that neither key opens.")
 
 
 class User(Public):
@@ -79,6 +86,12 @@ async def services_status(gateway: Gateway) -> Services:
         services=[ServiceStatus(name="stream-api", status="passing"), worker("reader"), worker("writer")],
         processes={role: alive.get(role, 0) for role in _ROLES},
     )
+
+
+@router.post("/system/reencrypt")
+async def reencrypt(gateway: Gateway) -> Reencryption:
+    """Put every stored secret under this gateway's HEADRACE_ENCRYPTION_KEY."""
+    return Reencryption(**asdict(await encryption.reencrypt(gateway.store, gateway.settings)))
 
 
 @router.get("/user")

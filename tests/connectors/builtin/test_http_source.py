@@ -125,3 +125,12 @@ def test_a_pipeline_takes_requests_with_the_apis_key(pipelines, stack, tmp_path)
     pipeline.stop()
 
     assert json.loads(out.read_text()) == {"twice": 42}
+
+
+async def test_the_secondary_api_key_is_taken_too(listening, monkeypatch):
+    monkeypatch.setenv("HEADRACE_SECONDARY_API_KEY", "next")
+
+    async with listening() as (http, _):
+        for key, status in {"key": 200, "next": 200, "other": 401}.items():
+            answer = await http.post("/", json={"id": 1}, headers={"Authorization": f"Bearer {key}"})
+            assert answer.status_code == status

@@ -27,7 +27,7 @@ class HttpSource(Builtin):
 
     async def test(self, endpoint: Endpoint, connection: Connection | None) -> str:
         table = HttpTable.model_validate(endpoint.settings)
-        table.key()
+        table.keys()
         table.listen().close()
         return f"Port {table.port} of {table.host} is free on the gateway's machine."
 

@@ -37,7 +37,7 @@ class _Declined(Exception):
 
 class _Listener:
     def __init__(self, endpoint: Endpoint, table: HttpTable, journal: Journal) -> None:
-        self._table, self._key, self._journal = table, table.key(), journal
+        self._table, self._keys, self._journal = table, table.keys(), journal
         self._reader, self._drops = RecordReader(endpoint, bodies=True), endpoint.bad_data == "drop"
         self._held = 0
 
@@ -60,7 +60,7 @@ class _Listener:
             raise _Declined(HTTPStatus.NOT_FOUND, "Nothing listens at this path. Use the table's path.")
         if request.method != "POST":
             raise _Declined(HTTPStatus.METHOD_NOT_ALLOWED, "Send records with POST.")
-        if self._key and not has_key(request.headers, self._key):
+        if self._keys and not has_key(request.headers, self._keys):
             why = "The key is missing or wrong. Send it in X-API-Key, or as a bearer token."
             raise _Declined(HTTPStatus.UNAUTHORIZED, why)
         if request.headers.get("content-encoding", "identity").lower() != "identity":

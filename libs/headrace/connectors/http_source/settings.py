@@ -31,11 +31,13 @@ class HttpTable(Model):
     def host(self) -> str:
         return str(self.bind_address or ApiSettings().host)
 
-    def key(self) -> str | None:
+    def keys(self) -> list[str]:
         if self.auth == "none":
-            return None
-        if key := ApiSettings().api_key if self.token is None else self.token:
-            return key.get_secret_value()
+            return []
+        if self.token:
+            return [self.token.get_secret_value()]
+        if self.token is None and (keys := ApiSettings().api_keys):
+            return keys
         raise Refused(
             "Requests need a key, and the token is empty or HEADRACE_API_KEY is not set.",
             remedy="Give the table a token, or the readers HEADRACE_API_KEY.",
