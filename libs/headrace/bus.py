@@ -2,11 +2,16 @@
 
 import asyncio
 import logging
+import signal
 from contextlib import suppress
+from typing import Any
 
 import nats.errors
 from faststream.nats import NatsBroker
+from nats.aio.client import Client
 
+from headrace.dialing import dial, explained
+from headrace.errors import Interrupted
 from headrace.messages.reports import Nudge
 from headrace.settings import Settings
 from headrace.tables import Model
@@ -14,21 +19,46 @@ from headrace.tables import Model
 log = logging.getLogger(__name__)
 
 
+class _Broker(NatsBroker):
+    """FastStream's own way to connect stops for good at the first login that is refused after an outage."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(logger=None)
+        self._settings, self._stopping = settings, False
+
+    async def _connect(self) -> Client:
+        while True:
+            try:
+                client = await dial(
+                    self._settings, "bus", reconnect=True, on_error=self._complain, on_close=self._closed
+                )
+            except Interrupted as outage:
+                log.warning("%s", outage)
+                await asyncio.sleep(1)
+            else:
+                self.config.connect(client)
+                return client
+
+    async def _complain(self, error: Exception) -> None:
+        log.warning("%s", explained(error))
+
+    async def _closed(self) -> None:
+        """nats-py does not come back after the server's own farewell, as when a user is removed."""
+        if not self._stopping:
+            log.error("NATS has closed the connection, so this service ends. Check its login, and start it.")
+            signal.raise_signal(signal.SIGTERM)
+
+    async def stop(self, *arguments: Any, **named: Any) -> None:
+        self._stopping = True
+        with suppress(nats.errors.Error):  # In an outage there is nothing to drain.
+            await super().stop(*arguments, **named)
+
+
 class Bus:
     """A connection that comes back by itself after an outage."""
 
     def __init__(self, settings: Settings) -> None:
-        self.broker = NatsBroker(
-            settings.nats_url.get_secret_value().split(","),
-            logger=None,
-            error_cb=self._complain,
-            max_reconnect_attempts=-1,
-            reconnect_time_wait=1,
-            ping_interval=10,
-        )
-
-    async def _complain(self, error: Exception) -> None:
-        log.warning("NATS cannot be reached (%r). Check that it runs, and HEADRACE_NATS_URL.", error)
+        self.broker: NatsBroker = _Broker(settings)
 
     def wake_on(self, subject: str) -> asyncio.Event:
         """An event that every Nudge on `subject` sets. Call before the broker starts."""

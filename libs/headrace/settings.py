@@ -1,6 +1,7 @@
 """The `HEADRACE_*` variables."""
 
 import os
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, SecretStr, ValidationError
@@ -31,9 +32,21 @@ class ApiSettings(FileSettings):
         return [key.get_secret_value() for key in keys if key]
 
 
-class Settings(ApiSettings):
-    database_url: SecretStr
+class NatsSettings(BaseSettings):
+    """All that a subscriber needs."""
+
+    model_config = FileSettings.model_config
+
     nats_url: SecretStr
+    nats_credentials: Path | None = None
+    nats_ca: Path | None = None
+    nats_cert: Path | None = None
+    nats_key: Path | None = None
+
+
+class Settings(ApiSettings, NatsSettings):
+    database_url: SecretStr
+    nats_replicas: int = Field(1, ge=1, le=5)
     encryption_key: SecretStr | None = None
     secondary_encryption_key: SecretStr | None = None
     port: int = Field(8000, ge=0, le=65535)

@@ -16,13 +16,14 @@ from enum import IntEnum
 from functools import partial
 from typing import Any
 
-import nats
 import nats.errors
 from nats.aio import client as nats_client
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import api
+from nats.js.errors import APIError
 
+from headrace.dialing import dial
 from headrace.errors import Interrupted, Refused
 from headrace.formats.changes import Changes
 from headrace.lanes import frames
@@ -211,15 +212,31 @@ class Lanes:
         async def answer(message: Msg) -> None:
             await receivers[int(message.data)]._grant()
 
-        await jetstream.add_stream(
-            name=lane.stream, subjects=[lane.subject], storage=api.StorageType.MEMORY, max_bytes=STREAM_BYTES
-        )
+        await self._add_stream(lane)
         await self._client.subscribe(inbox, cb=sort)
         await jetstream.add_consumer(lane.stream, deliver_subject=inbox, ack_policy=api.AckPolicy.NONE)
         await self._client.subscribe(lane.credit_subject("ask"), cb=answer)
         for receiver in receivers:
             self._keep(_every(_REPEAT_SECONDS, receiver._grant))
         return receivers
+
+    async def _add_stream(self, lane: Lane) -> None:
+        """In a cluster, on our own node if that is tagged with its name.
+
+        That saves a hop, and we know at once when the lane is lost. Nor can it be placed on a dead node.
+        """
+        add = partial(
+            self._client.jetstream().add_stream,
+            name=lane.stream,
+            subjects=[lane.subject],
+            storage=api.StorageType.MEMORY,
+            max_bytes=STREAM_BYTES,
+        )
+        if (node := self._client._server_info).get("cluster"):
+            with suppress(APIError):
+                await add(placement=api.Placement(tags=[node["server_name"]]))
+                return
+        await add()
 
 
 async def _every(seconds: float, work: Callable[[], Awaitable[None]]) -> None:
@@ -243,15 +260,9 @@ async def open_lanes(settings: Settings) -> AsyncIterator[Lanes]:
         raise Interrupted("The connection to NATS was lost.")
 
     try:
-        client = await nats.connect(
-            settings.nats_url.get_secret_value().split(","),
-            allow_reconnect=False,
-            closed_cb=on_close,
-            error_cb=on_error,
-            ping_interval=10,
-        )
-    except (OSError, nats.errors.Error) as error:
-        raise Interrupted(f"NATS cannot be reached: {error}.") from error
+        client = await dial(settings, "lanes", reconnect=False, on_error=on_error, on_close=on_close)
+    except Refused as refusal:  # Our worker got in with the same settings, so they are being changed.
+        raise Interrupted(refusal.problem, remedy=refusal.remedy) from None
     try:
         async with asyncio.TaskGroup() as group:
             kept = [group.create_task(watch())]
