@@ -61,6 +61,10 @@ class Settings(ApiSettings, NatsSettings):
     max_job_restarts: int = Field(20, ge=0)
     state_mb: int = Field(1024, ge=1)
 
+    stats_retention_days: float = Field(1, ge=0, le=36500)  # For these three, 0 is for ever.
+    log_retention_days: float = Field(30, ge=0, le=36500)
+    history_retention_days: float = Field(90, ge=0, le=36500)
+
 
 def load_settings() -> Settings:
     try:

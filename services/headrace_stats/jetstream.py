@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -10,11 +11,13 @@ import nats.errors
 from faststream.nats import NatsBroker
 from nats.js.api import AckPolicy, ConsumerConfig, RetentionPolicy, StorageType, StreamConfig
 from nats.js.errors import NotFoundError
+from nats.js.manager import JetStreamManager
 
 from headrace.errors import Interrupted
 from headrace.messages.events import EVENTS_STREAM
 from headrace.messages.reports import REPORTS_STREAM
 from headrace.messages.stats import Public
+from headrace.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -23,22 +26,16 @@ CONSUMER = "stats"
 
 _DAY = timedelta(days=1).total_seconds()
 _TIMEOUT = 2
-_STREAMS = (
-    StreamConfig(
-        name=REPORTS_STREAM,
-        subjects=[REPORTS],
-        retention=RetentionPolicy.WORK_QUEUE,
-        storage=StorageType.FILE,
-        max_age=_DAY,
-        max_bytes=64 << 20,
-    ),
-    StreamConfig(
-        name=EVENTS_STREAM,
-        subjects=["headrace.stats.>"],
-        storage=StorageType.FILE,
-        max_age=_DAY,
-        max_bytes=256 << 20,
-    ),
+_REPEATS_SECONDS = 120
+_REPORTS = StreamConfig(
+    name=REPORTS_STREAM,
+    subjects=[REPORTS],
+    retention=RetentionPolicy.WORK_QUEUE,
+    storage=StorageType.FILE,
+    max_bytes=64 << 20,
+)
+_EVENTS = StreamConfig(
+    name=EVENTS_STREAM, subjects=["headrace.stats.>"], storage=StorageType.FILE, max_bytes=256 << 20
 )
 # The subject is fixed, so that a consumer made anew reaches the subscriptions that we already have.
 _CONSUMER = ConsumerConfig(
@@ -53,8 +50,8 @@ _CONSUMER = ConsumerConfig(
 
 
 class JetStream:
-    def __init__(self, broker: NatsBroker) -> None:
-        self._broker = broker
+    def __init__(self, broker: NatsBroker, settings: Settings) -> None:
+        self._broker, self._settings = broker, settings
         self._declared_on: int | None = None  # The number of the connection on which all was there.
 
     async def connect(self) -> None:
@@ -68,7 +65,7 @@ class JetStream:
                 await asyncio.sleep(1)
 
     async def declare(self) -> None:
-        """Create what NATS may have lost since we last looked. What exists keeps the operator's settings."""
+        """Create what NATS may have lost since we last looked."""
         client = await self._broker.connect()
         connection = client.stats["reconnects"]
         with self._outages():
@@ -77,16 +74,26 @@ class JetStream:
             if self._declared_on == connection:
                 return
             manager = client.jsm(timeout=_TIMEOUT)
-            for stream in _STREAMS:
-                try:
-                    await manager.stream_info(str(stream.name))
-                except NotFoundError:
-                    await manager.add_stream(stream)
+            await self._declare_stream(manager, _REPORTS, _DAY)
+            await self._declare_stream(manager, _EVENTS, self._settings.stats_retention_days * _DAY)
             try:
                 await manager.consumer_info(REPORTS_STREAM, CONSUMER)
             except NotFoundError:
                 await manager.add_consumer(REPORTS_STREAM, _CONSUMER)
         self._declared_on = connection
+
+    async def _declare_stream(self, manager: JetStreamManager, new: StreamConfig, seconds: float) -> None:
+        """The age and the replicas follow our settings. All else stays as an operator may have changed it."""
+        age, replicas = math.ceil(seconds), self._settings.nats_replicas
+        window = min(age or _REPEATS_SECONDS, _REPEATS_SECONDS)
+        ours = {"max_age": age, "num_replicas": replicas, "duplicate_window": window}
+        try:
+            found = (await manager.stream_info(str(new.name))).config
+        except NotFoundError:
+            await manager.add_stream(new.evolve(**ours))
+        else:
+            if (found.max_age or 0, found.num_replicas) != (age, replicas):
+                await manager.update_stream(found.evolve(**ours))
 
     async def publish(self, subject: str, event: Public, key: str) -> None:
         """Return once the event is stored. JetStream drops a repeat of the subject and key."""
@@ -103,5 +110,6 @@ class JetStream:
             self._declared_on = None
             raise Interrupted(
                 f"JetStream does not take our events ({error}).",
-                remedy="Check that NATS runs with JetStream, and has 320 MB of file storage for us.",
+                remedy="Check that NATS runs with JetStream, and has 320 MB of file storage for us"
+                " on as many nodes as HEADRACE_NATS_REPLICAS says.",
             ) from error

@@ -19,7 +19,7 @@ async def serve(service: Service) -> None:
                 await each(tx)
 
     wake = service.bus.wake_on(STATS_SUBJECT)
-    jetstream = JetStream(service.bus.broker)
+    jetstream = JetStream(service.bus.broker, service.settings)
     Intake(service.store, jetstream).subscribe(service.bus.broker)
     await jetstream.connect()
     await service.bus.broker.start()
