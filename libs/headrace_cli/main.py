@@ -356,12 +356,17 @@ def sql(
 
 
 @app.command()
-def demo(orders: Annotated[int, typer.Option(min=1, help="The size of the shop.")] = 50_000) -> None:
+def demo(
+    orders: Annotated[int, typer.Option(min=1, help="The size of the shop.")] = 50_000,
+    keep: Annotated[
+        bool, typer.Option("--keep", help="Then keep a stream and a live view running, until Ctrl-C.")
+    ] = False,
+) -> None:
     """Copy a generated shop from a real MySQL to a real PostgreSQL, follow its changes, and compare."""
     from headrace_cli.demo import command
 
     with attended():
-        sys.exit(command.demo(orders))
+        sys.exit(command.demo(orders, keep=keep))
 
 
 @app.command()

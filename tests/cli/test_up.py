@@ -1,5 +1,6 @@
 import json
 import os
+import pty
 import signal
 import socket
 import stat
@@ -11,8 +12,10 @@ import psutil
 import pytest
 
 from headrace_cli.client import Api
+from headrace_cli.stack.folder import Address
+from headrace_cli.stack.links import may_show_key, sign_in_link
 from tests.support import wait_until
-from tests.support.commands import headrace
+from tests.support.commands import finish, headrace, read_until, start_headrace
 
 SERVICES = {"gateway", "scheduler", "reader", "writer", "stats"}
 
@@ -43,6 +46,43 @@ def test_stack_json_is_private_and_names_seven_separate_processes(stack):
 def test_the_generated_key_is_required(stack):
     assert stack.http.get("/connections").status_code == 200
     assert httpx.get(f"{stack.api_url}/connections", trust_env=False).status_code == 401
+
+
+def test_a_log_file_gets_the_consoles_address_and_not_the_key(stack):
+    wait_until(lambda: "Press Ctrl-C" in stack.log.read_text())
+    log = stack.log.read_text()
+
+    assert f"Open the console: {stack.api_url.removesuffix('api/v1')}\n" in log
+    assert stack.api_key not in log
+
+
+def test_a_terminal_is_shown_any_key_and_a_pipe_only_one_that_the_stack_made():
+    def shown(ends):
+        with os.fdopen(ends[0]), os.fdopen(ends[1], "w") as output:
+            return [may_show_key(output, users_own=own) for own in (False, True)]
+
+    assert shown(pty.openpty()) == [True, True]
+    assert shown(os.pipe()) == [True, False]
+    assert shown([each.detach() for each in socket.socketpair()]) == [False, False]
+
+
+def test_the_link_carries_any_key_in_its_fragment():
+    address = Address("http://[::1]:8000/api/v1", "a+b/c&d #", "", {})
+
+    assert sign_in_link(address) == "http://[::1]:8000/#key=a%2Bb%2Fc%26d%20%23"
+
+
+@pytest.mark.exhaustive
+def test_up_prints_a_link_that_signs_in(tmp_path):
+    up = start_headrace("up", "--dir", tmp_path, "--port", 0)
+    try:
+        said = read_until(up, "Press Ctrl-C")
+        address = json.loads((tmp_path / "stack.json").read_text())
+    finally:
+        up.terminate()
+        finish(up)
+
+    assert f"{address['api_url'].removesuffix('api/v1')}#key={address['api_key']}\n" in said
 
 
 def test_the_stack_listens_on_loopback_only_and_shows_no_secret_in_the_process_list(stack):

@@ -4,7 +4,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from random import Random
@@ -18,10 +18,11 @@ from headrace_cli import terminal
 from headrace_cli.client import Api
 from headrace_cli.copy.stream import CopyStream
 from headrace_cli.copy.urls import both_ends
-from headrace_cli.demo import shop
+from headrace_cli.demo import keeping, shop
 from headrace_cli.errors import ExitCode
 from headrace_cli.servers import MySQLServer, PostgresServer
 from headrace_cli.stack.background import BackgroundStack, isolated_environment
+from headrace_cli.stack.links import sign_in_link
 from headrace_cli.sync.command import conclude
 from headrace_cli.sync.progress import SyncDisplay
 from headrace_cli.sync.request import SyncRequest
@@ -31,7 +32,7 @@ _ROUNDS = 15  # One for each look at the stream.
 _SALES_PER_ROUND = 20
 
 
-def demo(orders: int) -> ExitCode:
+def demo(orders: int, *, keep: bool) -> ExitCode:
     """Copy a shop with that many orders, follow it while it trades, and compare every value."""
     say = terminal.console(sys.stderr).print
     with ExitStack() as running:
@@ -54,8 +55,17 @@ def demo(orders: int) -> ExitCode:
         say("Starting Headrace: its store, NATS and five services")
         address = running.enter_context(BackgroundStack(folder / "stack", isolated_environment())).address
 
+        request = SyncRequest(*both_ends(f"{mysql.url}/shop", postgres.url))
         with Api(address.api_url, address.api_key) as api:
-            outcome = _sync(api, SyncRequest(*both_ends(f"{mysql.url}/shop", postgres.url)), cursor)
+            outcome = _sync(api, request, cursor)
+            if keep:
+                keeping.reopen(api, request)
+                with suppress(KeyboardInterrupt):
+                    say("\nThe shop is open again, with a stream and a live view following it.")
+                    # This key opens only a throwaway stack, and there is no other way to learn it.
+                    print(f"Open the console: {sign_in_link(address)}", flush=True)
+                    say("Press Ctrl-C to stop, and to remove all that the demo has made.")
+                    keeping.trade_for_ever(cursor)
         print("\nCopy your own: headrace copy mysql://USER@HOST/DATABASE postgresql://USER@HOST/DATABASE")
         print("Or keep it in step: headrace sync, with the same arguments")
         print("And prove it: headrace verify, likewise")

@@ -16,6 +16,7 @@ from headrace_cli.ports import LOOPBACK, free_port, is_free
 from headrace_cli.servers import NatsServer, PostgresServer, Server
 from headrace_cli.services import HEADRACE_COMMAND, SERVICES
 from headrace_cli.stack.folder import Address, StackFolder
+from headrace_cli.stack.links import console_url, may_show_key, sign_in_link
 
 _START_SECONDS = 180
 _STOP_SECONDS = 20
@@ -83,8 +84,11 @@ class _Supervisor:
         for service in self._services:
             service.start()
         self._wait_until_ready()
-        self._folder.publish(self._address())
-        _say(f"Headrace is up at {self._address().api_url}")
+        address = self._address()
+        self._folder.publish(address)
+        _say(f"Headrace is up at {address.api_url}")
+        shown = may_show_key(sys.stderr, users_own=bool(os.environ.get("HEADRACE_API_KEY")))
+        _say(f"Open the console: {sign_in_link(address) if shown else console_url(address)}")
         _say(f"Its API key is in {self._folder.address_file}. Press Ctrl-C to stop it.")
 
     def watch(self) -> NoReturn:
