@@ -61,6 +61,10 @@ pin *arguments:
     uv pip compile pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
         --quiet --no-header --no-annotate --output-file requirements.txt "$@"
 
+# Copy the console's libraries from npm, at the versions in its vendor/packages.json
+vendor:
+    python scripts/vendor.py
+
 # Install Headrace into .venv and compile its codecs, if anything that they depend on has changed
 [script("sh")]
 build:

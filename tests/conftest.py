@@ -2,6 +2,7 @@
 
 pytest_plugins = [
     "tests.support.aws",
+    "tests.support.browser",
     "tests.support.clusters",
     "tests.support.lakes",
     "tests.support.kafka.fixtures",

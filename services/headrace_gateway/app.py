@@ -5,7 +5,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 
-from headrace_gateway import errors, pipelines_api, streams_api
+from headrace_gateway import console, errors, pipelines_api, streams_api
 from headrace_gateway.context import Context
 
 BASE = "/api/v1"
@@ -29,6 +29,8 @@ def create_app(context: Context) -> FastAPI:
         app.include_router(router, prefix=BASE, responses=errors.DOCUMENTED)
     for router in pipelines_routers:
         app.include_router(router, prefix=BASE, responses=errors.PLAIN)
+
+    console.install(app)
 
     @app.get("/openapi.json", include_in_schema=False)
     async def openapi_where_tools_look() -> JSONResponse:

@@ -1,0 +1,54 @@
+"""Copies the console's libraries from npm, as `vendor/packages.json` lists them. Run by `./dev vendor`.
+
+The files stay as published, but for two things. Their imports of one another become relative, since the
+console's policy allows no import map, and their pointers to source maps go, since the maps do not ship.
+"""
+
+import json
+import re
+import subprocess
+import tarfile
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+VENDOR = Path(__file__).parents[1] / "services/headrace_gateway/console/static/vendor"
+MANIFEST = VENDOR / "packages.json"
+
+
+def flat(name: str) -> str:
+    return name.removeprefix("@").replace("/", "-")
+
+
+def local_name(specifier: str) -> str:
+    return flat(specifier) if specifier.endswith(".css") else f"{flat(specifier)}.js"
+
+
+def published(package: str, version: str) -> dict[str, str]:
+    with TemporaryDirectory() as folder:
+        command = ["npm", "pack", "--silent", "--ignore-scripts", f"{package}@{version}"]
+        subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        with tarfile.open(next(Path(folder).iterdir())) as archive:
+            files = ((member.name.partition("/")[2], archive.extractfile(member)) for member in archive)
+            return {name: file.read().decode(errors="replace") for name, file in files if file}
+
+
+def main() -> None:
+    packages = json.loads(MANIFEST.read_text())
+    specifiers = "|".join(re.escape(name) for entry in packages.values() for name in entry["files"])
+    imports = re.compile(rf"""(\bfrom\s*)["']({specifiers})["']""")
+    made = {}
+    for package, entry in packages.items():
+        files = published(package, entry["version"])
+        license_name = next(name for name in files if name.upper().startswith("LICENSE"))
+        made[f"{flat(package)}.LICENSE.txt"] = files[license_name]
+        for specifier, path in entry["files"].items():
+            text = imports.sub(lambda found: f'{found[1]}"./{local_name(found[2])}"', files[path])
+            made[local_name(specifier)] = re.sub(r"(?m)^//# sourceMappingURL=.*\n?", "", text)
+    for old in set(VENDOR.iterdir()) - {MANIFEST}:
+        old.unlink()
+    for name, text in made.items():
+        (VENDOR / name).write_text(text, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,45 @@
+/** The frame around every page. */
+
+import { reachable } from "./lib/api.js";
+import { NUMBERS_ARE_EXACT } from "./lib/exact.js";
+import { html, useRef } from "./lib/preact.js";
+import { usePath } from "./lib/router.js";
+import { apiKey, signOut } from "./lib/session.js";
+import { useShared } from "./lib/shared.js";
+import { Confirmation } from "./parts/dialog.js";
+import { ThemeButton } from "./parts/theme.js";
+import { Routes } from "./routes.js";
+import { SignIn } from "./sign-in.js";
+
+const SECTIONS = [
+  { label: "Overview", href: "#/", paths: /^\/($|streams)/ },
+  { label: "Pipelines", href: "#/pipelines", paths: /^\/pipelines/ },
+];
+
+export function App() {
+  const key = useShared(apiKey);
+  const online = useShared(reachable);
+  const path = usePath();
+  const main = useRef();
+  if (!key) return html`<${SignIn} />`;
+  return html`
+    <button class="skip" onClick=${() => main.current.focus()}>Skip to the content</button>
+    <header class="bar">
+      <a class="brand" href="#/"><img src="console/icon.svg" alt="" /><span>Headrace</span></a>
+      <nav aria-label="Sections">
+        ${SECTIONS.map(
+          ({ label, href, paths }) =>
+            html`<a href=${href} aria-current=${paths.test(path) ? "page" : undefined}>${label}</a>`,
+        )}
+      </nav>
+      <${ThemeButton} />
+      <button class="quiet" onClick=${() => signOut()}>Sign out</button>
+    </header>
+    <div class="banner" role="status">
+      ${!online && "Headrace cannot be reached, so what you see may be out of date. Trying again…"}
+      ${!NUMBERS_ARE_EXACT && "This browser rounds long numbers. Update it to see your data exactly."}
+    </div>
+    <main ref=${main} tabindex="-1" class=${online ? "" : "stale"}><${Routes} path=${path} /></main>
+    <${Confirmation} />
+  `;
+}
