@@ -2,12 +2,15 @@
 
 The files stay as published, but for two things. Their imports of one another become relative, since the
 console's policy allows no import map, and their pointers to source maps go, since the maps do not ship.
+CodeMirror is a dozen large packages, so `codemirror/` beside this file makes one small module of them.
 """
 
 import json
 import re
+import shutil
 import subprocess
 import tarfile
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -32,11 +35,25 @@ def published(package: str, version: str) -> dict[str, str]:
             return {name: file.read().decode(errors="replace") for name, file in files if file}
 
 
+def bundled(name: str) -> dict[str, str]:
+    """One module of what that folder's `index.js` exports, and the licences of all that went into it."""
+    with TemporaryDirectory() as scratch:
+        folder = shutil.copytree(Path(__file__).with_name(name), Path(scratch, name))
+        run = partial(subprocess.check_output, cwd=folder, encoding="utf-8")
+        run(["npm", "install", "--silent", "--ignore-scripts", "--no-audit", "--no-fund"])
+        module = run(["node_modules/.bin/esbuild", "index.js", "--bundle", "--minify", "--format=esm"])
+        licenses = [
+            f"{package} {version}\n\n{(folder / 'node_modules' / package / 'LICENSE').read_text()}"
+            for package, version in json.loads((folder / "package.json").read_text())["dependencies"].items()
+        ]
+        return {f"{name}.js": module, f"{name}.LICENSE.txt": "\n\n".join(licenses)}
+
+
 def main() -> None:
     packages = json.loads(MANIFEST.read_text())
     specifiers = "|".join(re.escape(name) for entry in packages.values() for name in entry["files"])
     imports = re.compile(rf"""(\bfrom\s*)["']({specifiers})["']""")
-    made = {}
+    made = bundled("codemirror")
     for package, entry in packages.items():
         files = published(package, entry["version"])
         license_name = next(name for name in files if name.upper().startswith("LICENSE"))

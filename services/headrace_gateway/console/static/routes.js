@@ -7,7 +7,9 @@ import { Empty, Loading, Problem } from "./parts/states.js";
 /** A module's default export is its page, and gets the pattern's named groups as properties. */
 const ROUTES = [
   [/^\/$/, () => import("./overview/page.js")],
-  [/^\/pipelines(?:\/(?<id>[\w-]+))?$/, () => import("./pipelines/page.js")],
+  [/^\/pipelines$/, () => import("./pipelines/list-page.js")],
+  [/^\/pipelines\/new$/, () => import("./pipelines/new-page.js")],
+  [/^\/pipelines\/(?<id>[\w-]+)$/, () => import("./pipelines/pipeline-page.js")],
 ];
 
 export function Routes({ path }) {

@@ -14,7 +14,7 @@ export function signIn(key, remember = false) {
 }
 
 export function signOut(cause) {
-  sessionStorage.removeItem(ITEM);
+  sessionStorage.clear(); // A draft of SQL may hold passwords too.
   localStorage.removeItem(ITEM);
   signOutCause = cause;
   apiKey.set(null);
