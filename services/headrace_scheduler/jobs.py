@@ -212,4 +212,5 @@ def _heading(job: Job, orders: Orders) -> JobState:
         return job.state
     if not job.reading:
         return JobState.FINISHING
-    return JobState.RUNNING if job.parallelism == job.plan.parallelism else JobState.RESCALING
+    moves = job.parallelism != job.plan.parallelism or (job.leaving and not job.preview)
+    return JobState.RESCALING if moves else JobState.RUNNING

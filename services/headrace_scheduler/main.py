@@ -1,11 +1,8 @@
 """The scheduler service. Several may run: they take turns, under a lock in the store."""
 
 import asyncio
-from contextlib import suppress
 
-import nats.errors
-
-from headrace.lanes.names import Lane
+from headrace.lanes import sweeping
 from headrace.messages.reports import LOG_SUBJECT, SCHEDULER_SUBJECT, STATS_SUBJECT, tasks_subject
 from headrace.service import Service, repeat, run_service
 from headrace.store import scheduling
@@ -55,15 +52,12 @@ class Scheduler:
 
     async def _sweep(self) -> None:
         """Delete the streams of lanes whose step is over."""
-        with suppress(nats.errors.Error):  # The next sweep will do.
-            jetstream = (await self._service.bus.broker.connect()).jetstream()
-            # Listed first, so that a lane that opens meanwhile is not taken for a stale one.
-            lanes = [Lane.of_stream(info.config.name or "") for info in await jetstream.streams_info()]
+        client = await self._service.bus.broker.connect()
+        # Listed first, so that a lane that opens meanwhile is not taken for a stale one.
+        if lanes := await sweeping.listed(client):
             async with self._service.store.transaction() as tx:
                 in_use = await scheduling.open_lanes(tx)
-            for lane in lanes:
-                if lane and lane not in in_use:
-                    await jetstream.delete_stream(lane.stream)
+            await sweeping.delete(client, [lane for lane in lanes if lane not in in_use])
 
 
 def main() -> None:

@@ -40,7 +40,7 @@ class Reconciler:
             await self._fail_attempt(run, min(failures, key=lambda each: each.retry is not Retry.NEVER))
         elif all(outcomes):
             return await self._next_step(run)
-        elif not (self._halt(run) or (run.requested and run.step in FLOWING)):
+        elif not (self._halt(run) or ((run.requested or run.leaving) and run.step in FLOWING)):
             return False
         elif run.step not in FLOWING or run.wanted is Wanted.FORCE_STOP:
             await self._release(run)
@@ -104,7 +104,7 @@ class Reconciler:
             self.lanes_ended = True
         elif most is not None and await checkpoints.rows_taken(self.tx, run.id, run.plan) >= most:
             await self._end(run, Status.EVENT_LIMIT_REACHED)
-        elif run.step in FLOWING:  # It drained for a pause that was then taken back.
+        elif run.step in FLOWING:  # It drained for a hand-over, or a pause that was then taken back.
             await self._set_step(run, None)
         elif left and not (joins and await self._free_lanes() > 1):
             return await self._start_copy(run, 1 if most is not None and not follows else left)

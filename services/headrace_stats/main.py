@@ -4,12 +4,13 @@ import asyncio
 
 from headrace.messages.reports import STATS_SUBJECT
 from headrace.service import Service, repeat, run_service
-from headrace.store import metrics, outputs, pipelines
+from headrace.store import metrics, outputs, pipelines, retention
 from headrace_stats.intake import Intake
 from headrace_stats.jetstream import JetStream
 from headrace_stats.publisher import Publisher
 
 _PRUNE_SECONDS = 10
+_EXPIRE_SECONDS = 300
 
 
 async def serve(service: Service) -> None:
@@ -17,6 +18,13 @@ async def serve(service: Service) -> None:
         for each in (metrics.prune, outputs.prune, pipelines.prune):
             async with service.store.transaction() as tx:
                 await each(tx)
+
+    async def expire() -> None:
+        for statement in retention.statements(service.settings):
+            full = True
+            while full:
+                async with service.store.transaction() as tx:
+                    full = await retention.expire(tx, statement)
 
     wake = service.bus.wake_on(STATS_SUBJECT)
     jetstream = JetStream(service.bus.broker, service.settings)
@@ -27,6 +35,7 @@ async def serve(service: Service) -> None:
         service.announce(),
         repeat(Publisher(service.store, jetstream).catch_up, every=1, wake=wake),
         repeat(prune, every=_PRUNE_SECONDS),
+        repeat(expire, every=_EXPIRE_SECONDS),
     )
 
 

@@ -25,6 +25,7 @@ class Node(NatsServer):
     def __init__(self, folder, configuration, variables):
         self._configuration, self._variables, self.monitor_port = configuration, variables, free_port()
         super().__init__(folder)
+        self.name = folder.name
 
     def _command(self):
         return [self.programs.path("nats-server"), "--config", self._home / self._configuration]
@@ -47,6 +48,9 @@ class Node(NatsServer):
 
     def monitor(self, page):
         return httpx.get(f"http://{self.host}:{self.monitor_port}/{page}", trust_env=False).json()
+
+    def accounts(self, name):
+        return [a for a in self.monitor("jsz?streams=true").get("account_details", ()) if a["name"] == name]
 
     def signal(self, number):
         self.child._process.send_signal(number)
@@ -95,9 +99,9 @@ class Cluster:
         return {
             stream["name"]: node
             for node in self.living
-            for account in node.monitor("jsz?streams=true").get("account_details", ())
+            for account in node.accounts("HEADRACE")
             for stream in account.get("stream_detail", ())
-            if stream.get("cluster", {}).get("leader") == node.folder.name
+            if stream.get("cluster", {}).get("leader") == node.name
         }
 
     def wait_until_ready(self):

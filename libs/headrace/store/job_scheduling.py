@@ -41,6 +41,7 @@ _JOBS = (
         *jobs.c["pipeline_id", "state", "stop", "restarting"],
         *pipelines.c["parallelism", "checkpoint_interval_micros", "preview"],
         lineages.c.attempt,
+        scheduling.LEAVING,
         exists()
         .where(
             _OLDER.c.pipeline_id == jobs.c.pipeline_id, _OLDER.c.id < jobs.c.id, _OLDER.c.finished.is_(None)
@@ -92,7 +93,7 @@ async def set_state(tx: Transaction, job: Job, state: JobState, error: str | Non
     now, times = func.clock_timestamp(), dict[str, object]()
     if state in TERMINAL:
         times = {"finished": now}
-        await scheduling.change(tx, job, status=TERMINAL[state], error=error)
+        await scheduling.change(tx, job, status=TERMINAL[state], error=error, ended=now)
     elif state is JobState.RUNNING:
         times = {"started": func.coalesce(jobs.c.started, now), "running_since": now}
         await scheduling.change(tx, job, status=Status.RUNNING)

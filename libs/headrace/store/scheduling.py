@@ -28,6 +28,7 @@ class Scheduled(Model):
     failures: int
     setbacks: int
     draining_seconds: float | None
+    leaving: bool = False  # A worker that holds one of its tasks is shutting down.
 
 
 AnyRun = TypeVar("AnyRun", bound=Scheduled)
@@ -54,6 +55,7 @@ def since(moment: ColumnElement[Any]) -> ColumnElement[float]:
     return cast(func.extract("epoch", func.clock_timestamp() - moment), Float)
 
 
+LEAVING = exists().where(tasks.c.run_id == runs.c.id, tasks.c.leaving).label("leaving")
 _ELAPSED = runs.c.elapsed_seconds + func.coalesce(since(runs.c.clock_since), 0)
 _FLOWING = exists().where(
     lineage_tables.c.lineage_id == lineages.c.id,
@@ -75,6 +77,7 @@ _ACTIVE = (
         lineages.c.routes.is_not(None).label("prepared"),
         (lineages.c.requests.is_not(None) & ~runs.c.caught_up).label("requested"),
         _FLOWING.label("flowing"),
+        LEAVING,
     )
     .join_from(runs, lineages)
     .where(runs.c.config_id.is_not(None), runs.c.status.in_(ACTIVE))
@@ -172,7 +175,7 @@ async def set_status(tx: Transaction, run: Run, status: Status) -> None:
     """The run's clock goes only while it is READY or RUNNING."""
     error = run.error if status is Status.FAILED else None
     began = func.clock_timestamp() if status is Status.RUNNING else None
-    await change(
-        tx, run, status=status, error=error, outcome=None, elapsed_seconds=_ELAPSED, clock_since=began
-    )
+    ended = None if status in ACTIVE else func.clock_timestamp()
+    times = {"elapsed_seconds": _ELAPSED, "clock_since": began, "ended": ended}
+    await change(tx, run, status=status, error=error, outcome=None, **times)
     await tx.execute(insert(transitions).values(run_id=run.id, status=status, error=error))

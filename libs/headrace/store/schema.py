@@ -128,6 +128,7 @@ pieces = Table(
     _count("skipped_rows"),
     _count("nulled_values"),
     _count("zero_dates"),
+    Index("ix_pieces_changes", "lineage_id", "table_number", "run_id", postgresql_where=text("chunk = -1")),
 )
 
 # Written before their chunk commits. A reject counts only if a piece has its table, chunk and attempt,
@@ -142,6 +143,8 @@ rejects = Table(
     Column("attempt", Integer, nullable=False),
     _count("serial"),
     Column("body", JSON, nullable=False),
+    _created(),
+    Index("ix_rejects_created", "created"),
 )
 
 # Stretches of a log, as a lane would carry them, that wait for their tables' copy.
@@ -196,6 +199,8 @@ runs = Table(
     Column("elapsed_seconds", Float, nullable=False, server_default="0"),  # Up to `clock_since`.
     Column("clock_since", DateTime(timezone=True), server_default=func.clock_timestamp()),  # NULL if halted.
     _created(),
+    Column("ended", DateTime(timezone=True)),
+    Index("ix_runs_ended", "ended"),
     Index("ix_runs_active", "created", postgresql_where=text("status IN ('READY', 'RUNNING', 'PAUSED')")),
 )
 
@@ -212,6 +217,7 @@ tasks = Table(
     Column("lanes", JSON, nullable=False),
     Column("worker", Text),
     Column("lease_until", DateTime(timezone=True)),
+    Column("leaving", Boolean, nullable=False, server_default=false()),  # Its worker is shutting down.
     Column("orders", JSON, nullable=False, server_default="{}"),
     Column("ended", DateTime(timezone=True)),
     Column("error", Text),
@@ -265,6 +271,7 @@ logs = Table(
     Column("body", JSON, nullable=False),
     Column("published", Boolean, nullable=False, server_default=false()),
     Index("ix_logs_once", "run_id", "key", unique=True),
+    Index("ix_logs_logged", "logged"),
     Index("ix_logs_unpublished", "run_id", postgresql_where=text("NOT published")),
 )
 

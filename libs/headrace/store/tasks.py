@@ -51,6 +51,11 @@ async def renew(tx: Transaction, ids: Collection[int], seconds: float) -> dict[i
     return {row.id: Orders.model_validate(row.orders) for row in rows}
 
 
+async def leave(tx: Transaction, ids: Collection[int]) -> None:
+    """Ask the scheduler to bring these tasks to a clean end, and to go on with other workers."""
+    await tx.execute(update(tasks).where(tasks.c.id.in_(ids)).values(leaving=True))
+
+
 async def enter(tx: Transaction, task: Task, phase: Phase) -> None:
     await tx.execute(update(tasks).filter_by(id=task.id).values(phase=phase))
 

@@ -95,9 +95,8 @@ async def due(tx: Transaction) -> list[Due]:
 
 async def end(tx: Transaction, run: Due, status: Status, error: str | None) -> None:
     elapsed = func.extract("epoch", func.clock_timestamp() - runs.c.created)
-    await tx.execute(
-        update(runs).filter_by(id=run.id).values(status=status, error=error, elapsed_seconds=elapsed)
-    )
+    times = {"elapsed_seconds": elapsed, "ended": func.clock_timestamp()}
+    await tx.execute(update(runs).filter_by(id=run.id).values(status=status, error=error, **times))
 
 
 async def save_report(tx: Transaction, run_id: str, report: Report) -> None:

@@ -3,11 +3,12 @@
 import asyncio
 import multiprocessing
 import os
+import signal
 import socket
 import time
 from contextlib import suppress
 
-from headrace.errors import Retry
+from headrace.errors import Interrupted, Retry
 from headrace.messages.reports import (
     LOG_SUBJECT,
     METRICS_SUBJECT,
@@ -17,13 +18,16 @@ from headrace.messages.reports import (
 )
 from headrace.messages.runs import Outcome, Role, Step, Task
 from headrace.service import Service, repeat, run_service
-from headrace.store import tasks
+from headrace.store import services, tasks
 from headrace.turns import wait_for_turns
 from headrace.worker.channel import Channel, Line
 
 _CHILD_MODULE = "headrace.worker.child"
 _TASKS_PER_CHILD = 100
 _WARM_SECONDS = 30  # For which a child that has run a pipeline waits for the next.
+# How long a worker that is shutting down waits for a task. Docker kills it after 10 seconds.
+_DRAIN_SECONDS = 4
+_CHECKPOINT_SECONDS = 8
 
 # Batches are large and short-lived. Left to itself, glibc maps and faults in fresh pages for every one.
 _ALLOCATORS = {
@@ -37,6 +41,7 @@ _ALLOCATORS = {
 def _enter_child(end: socket.socket, steps_module: str) -> None:
     from headrace.worker import child  # The worker itself stays small without it.
 
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd sends it to us too; the worker hands us over.
     child.main(end, steps_module)
 
 
@@ -64,17 +69,27 @@ class Worker:
         self._spare: Child | None = None
         self._sql_spares: list[Child] = []
         self._renewed = time.monotonic()
+        self._claiming, self._leaving = asyncio.Lock(), False
 
     async def serve(self) -> None:
         self._spare = await self._fork()
         await self._service.bus.broker.start()
+        working = asyncio.create_task(self._work())
         try:
-            async with asyncio.TaskGroup() as self._group:
-                self._group.create_task(self._service.announce())
-                self._group.create_task(repeat(self._expire, every=self._lease / 4))
-                await repeat(self._reconcile, every=self._lease / 4, wake=self._wake)
+            await asyncio.shield(working)
+        except asyncio.CancelledError:
+            await self._hand_over()  # A second signal cuts it short.
+            raise
         finally:
+            working.cancel()
+            await asyncio.wait([working], timeout=1)
             await self._hand_back()
+
+    async def _work(self) -> None:
+        async with asyncio.TaskGroup() as self._group:
+            self._announcing = self._group.create_task(self._service.announce())
+            self._group.create_task(repeat(self._expire, every=self._lease / 4))
+            await repeat(self._reconcile, every=self._lease / 4, wake=self._wake)
 
     async def _fork(self) -> Child:
         ours, theirs = socket.socketpair()
@@ -84,11 +99,12 @@ class Worker:
         return Child(process, await Channel.on(ours))
 
     async def _reconcile(self) -> None:
-        while task := await self._settle(claim=True):
-            self._children[task.id] = child = await self._child_for(task)
-            child.channel.send(Line(task=task))
-            self._group.create_task(self._attend(task, child))
-        if self._spare is None and not self._children:
+        async with self._claiming:
+            while task := await self._settle():
+                self._children[task.id] = child = await self._child_for(task)
+                child.channel.send(Line(task=task))
+                self._group.create_task(self._attend(task, child))
+        if self._spare is None and not (self._children or self._leaving):
             self._spare = await self._fork()
         while self._sql_spares and time.monotonic() - self._sql_spares[0].idle_since > _WARM_SECONDS:
             self._sql_spares.pop(0).kill()
@@ -103,7 +119,7 @@ class Worker:
         child.has_sql = task.step is Step.FLOW
         return child
 
-    async def _settle(self, *, claim: bool) -> Task | None:
+    async def _settle(self) -> Task | None:
         """Record what has ended, renew or kill the rest, and claim one more task."""
         children, began = dict(self._children), time.monotonic()
         ended = {task_id: child.outcome for task_id, child in children.items() if child.outcome}
@@ -112,7 +128,7 @@ class Worker:
                 await tasks.end(tx, task_id, outcome)
             running = children.keys() - ended.keys()
             orders = await tasks.renew(tx, running, self._lease) if running else {}
-            task = await tasks.claim(tx, self._role, self._service.id, self._lease) if claim else None
+            task = None if self._leaving else await tasks.claim(tx, self._role, self._service.id, self._lease)
         self._renewed = began
         for task_id, child in children.items():
             if task_id not in orders:
@@ -163,14 +179,36 @@ class Worker:
         child.outcome = child.outcome or (line and line.outcome) or died
         self._wake.set()
 
+    async def _hand_over(self) -> None:
+        """Claim nothing more, and give the scheduler a moment to drain or checkpoint what we hold."""
+        service, began, self._leaving = self._service, time.monotonic(), True
+
+        def is_worth_waiting() -> bool:
+            patience = [_CHECKPOINT_SECONDS if c.has_sql else _DRAIN_SECONDS for c in self._children.values()]
+            return time.monotonic() - began < max(patience, default=0)
+
+        with suppress(Interrupted, TimeoutError):
+            async with asyncio.timeout(_CHECKPOINT_SECONDS):
+                async with self._claiming, service.store.transaction() as tx:
+                    self._announcing.cancel()
+                    await services.leave(tx, service.id)
+                    await tasks.leave(tx, list(self._children))
+                await service.bus.nudge(SCHEDULER_SUBJECT)
+                while is_worth_waiting():
+                    async with service.store.transaction() as tx:
+                        if not (await services.alive(tx)).get("scheduler"):
+                            return
+                    await asyncio.sleep(0.1)
+
     async def _hand_back(self) -> None:
         """Spare the runs the wait for our leases to run out."""
+        self._leaving = True
         for spare in filter(None, [self._spare, *self._sql_spares]):
             spare.kill()
         self._interrupt(f"A {self._role} was shut down.")
         with suppress(Exception):
             async with asyncio.timeout(2):
-                await self._settle(claim=False)
+                await self._settle()
 
 
 def run_worker(role: Role, steps_module: str) -> None:
