@@ -386,6 +386,25 @@ def up(
 
 
 @app.command()
+def watch(
+    run_id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="A stream_… or job_… ID.", show_default="all")
+    ] = None,
+    replay: Annotated[bool, typer.Option("--replay", help="Begin with the events that are kept.")] = False,
+    no_follow: Annotated[
+        bool, typer.Option("--no-follow", help="Show those that are kept, and end.")
+    ] = False,
+    as_json: AsJson = False,
+    folder: Folder = None,
+) -> None:
+    """Show the states, progress and logs of streams and jobs as they come. It needs only NATS."""
+    with attended(), suppress(KeyboardInterrupt):
+        from headrace_cli.watch import command
+
+        command.watch(run_id, folder, replay=replay, follow=not no_follow, as_json=as_json)
+
+
+@app.command()
 def serve(service: Annotated[str, typer.Argument(help=f"One of {', '.join(SERVICES)}.")]) -> None:
     """Run one service, set up by HEADRACE_* variables."""
     run_service(service)

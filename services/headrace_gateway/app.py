@@ -5,7 +5,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 
-from headrace_gateway import console, errors, pipelines_api, streams_api
+from headrace_gateway import asyncapi, console, errors, pipelines_api, streams_api
 from headrace_gateway.context import Context
 
 BASE = "/api/v1"
@@ -35,5 +35,10 @@ def create_app(context: Context) -> FastAPI:
     @app.get("/openapi.json", include_in_schema=False)
     async def openapi_where_tools_look() -> JSONResponse:
         return JSONResponse(app.openapi())
+
+    @app.get("/asyncapi.json", include_in_schema=False)
+    @app.get(f"{BASE}/asyncapi.json", include_in_schema=False)
+    async def events_document() -> JSONResponse:
+        return JSONResponse(asyncapi.document())
 
     return app

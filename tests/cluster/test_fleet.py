@@ -8,7 +8,7 @@ import pytest
 
 from tests.faults.counting import Counting
 from tests.faults.followed import Followed, take_turn
-from tests.support import has_ended
+from tests.faults.test_stream_faults import has_ended
 from tests.support.oracle import assert_same_values
 from tests.support.tables import numbered
 from tests.support.waiting import wait_until
@@ -104,10 +104,14 @@ def test_a_stream_and_a_job_outlive_the_loss_of_any_node(fleet, stream, pipeline
         return next((node for name, node in cluster.leaders().items() if part in name), None)
 
     def chief():
-        return next((n for n in cluster.living if n.monitor("jsz")["meta_cluster"].get("leader") == n.name), None)
+        return next(
+            (n for n in cluster.living if n.monitor("jsz")["meta_cluster"].get("leader") == n.name), None
+        )
 
     def lane():
-        [(attempt,)] = fleet.ask_store("SELECT max(attempt) FROM headrace.tasks WHERE run_id = %s", stream.run.id)
+        [(attempt,)] = fleet.ask_store(
+            "SELECT max(attempt) FROM headrace.tasks WHERE run_id = %s", stream.run.id
+        )
         return holder(f"{stream.run.id}-{attempt}-")
 
     for find in (lane, lambda: holder("headrace-stats"), lambda: holder("headrace-reports"), chief):

@@ -11,8 +11,11 @@ from headrace.messages.runs import Status
 from headrace.messages.stats import Progress, Public, absent
 
 EVENTS_STREAM = "headrace-stats"
+REPLAY_PREFIX = "headrace.replay"  # What stands for `$JS.API` in the subscribers' account.
 NO_RUN = "service"  # Stands in the subject of a log entry that belongs to no run.
 OF_A_JOB = "job"  # The category of a job's log entries.
+
+Kind = Literal["progress", "state", "log"]
 
 # A server's error may quote a whole value, and an event has to fit one NATS message.
 _LONGEST = 20_000
@@ -23,7 +26,7 @@ def shorten(text: str) -> str:
     return text if len(text) <= _LONGEST else f"{text[: _LONGEST // 2]} … {text[-_LONGEST // 2 :]}"
 
 
-def event_subject(run_id: str, kind: Literal["progress", "state", "log"]) -> str:
+def event_subject(run_id: str, kind: Kind) -> str:
     return f"headrace.stats.{run_id}.{kind}"
 
 
@@ -35,12 +38,14 @@ class RunEvent(Public):
 
 
 class StateEvent(RunEvent):
+    """A stream has come into this state."""
+
     status: Status
     error: str | None = Field(None, exclude_if=absent)
 
 
 class ProgressEvent(Progress, RunEvent):
-    """Leaves out the tables, since thousands of them would not fit a message."""
+    """How far a stream is. It leaves out the tables, since thousands of them would not fit a message."""
 
 
 class JobEvent(Public):
@@ -51,6 +56,8 @@ class JobEvent(Public):
 
 
 class JobStateEvent(JobEvent):
+    """A pipeline's job has come into this state."""
+
     status: JobState
     error: str | None = Field(None, exclude_if=absent)
 
@@ -65,9 +72,11 @@ class NodeProgress(Public):
 
 
 class JobProgressEvent(JobEvent):
+    """What the nodes of a pipeline's job are doing."""
+
     nodes: list[NodeProgress]
-    dropped_rows: int  # These two up to the last checkpoint.
-    late_rows: int
+    dropped_rows: int = Field(description="As bad data, up to the last checkpoint.")
+    late_rows: int = Field(description="Behind the watermark, up to the last checkpoint.")
 
 
 class LogEntry(Public):
@@ -85,4 +94,13 @@ class LogEntry(Public):
 
 
 class LogEvent(LogEntry):
+    """An entry in the log of a stream or a job. Its category may add fields."""
+
     version: Literal[1] = 1
+
+
+EVENTS: dict[Kind, tuple[type[Public], ...]] = {
+    "state": (StateEvent, JobStateEvent),
+    "progress": (ProgressEvent, JobProgressEvent),
+    "log": (LogEvent,),
+}

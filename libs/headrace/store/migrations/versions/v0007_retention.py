@@ -11,7 +11,9 @@ def upgrade() -> None:
     time, now = sa.DateTime(timezone=True), sa.text("clock_timestamp()")
     op.add_column("runs", sa.Column("ended", time), schema="headrace")
     op.execute("UPDATE headrace.runs SET ended = now() WHERE status NOT IN ('READY', 'RUNNING', 'PAUSED')")
-    op.add_column("rejects", sa.Column("created", time, nullable=False, server_default=now), schema="headrace")
+    op.add_column(
+        "rejects", sa.Column("created", time, nullable=False, server_default=now), schema="headrace"
+    )
     leaving = sa.Column("leaving", sa.Boolean(), nullable=False, server_default=sa.false())
     op.add_column("tasks", leaving, schema="headrace")
     for table, column in (("runs", "ended"), ("rejects", "created"), ("logs", "logged")):

@@ -1,0 +1,1 @@
+"""`headrace watch`: shows the public events."""
