@@ -72,8 +72,8 @@ class Worker:
         self._claiming, self._leaving = asyncio.Lock(), False
 
     async def serve(self) -> None:
-        self._spare = await self._fork()
         await self._service.bus.broker.start()
+        self._spare = await self._fork()
         working = asyncio.create_task(self._work())
         try:
             await asyncio.shield(working)
@@ -93,10 +93,10 @@ class Worker:
 
     async def _fork(self) -> Child:
         ours, theirs = socket.socketpair()
-        with theirs:
+        with ours, theirs:  # If we are cancelled, only the end of its channel tells the child to go.
             process = self._forks.Process(target=_enter_child, args=(theirs, self._steps_module), daemon=True)
             await asyncio.to_thread(process.start)
-        return Child(process, await Channel.on(ours))
+            return Child(process, await Channel.on(ours.dup()))
 
     async def _reconcile(self) -> None:
         async with self._claiming:
