@@ -226,6 +226,16 @@ async def test_a_delta_table_that_has_lost_commits_stops_the_pipeline(delta):
         await delta.run(ID, ids(4))
 
 
+async def test_a_delta_table_that_is_ahead_of_a_restored_store_stops_the_pipeline(delta):
+    await delta.run(ID, ids(1))
+    backup = delta.tokens
+    await delta.run(ID, ids(2))
+    delta.tokens = backup
+
+    with pytest.raises(Refused, match="store may have been restored"):
+        await delta.run(ID, ids(3))
+
+
 async def test_delta_commits_nothing_twice_after_a_compaction_and_a_vacuum(delta):
     await delta.run(ID, ids(1, 2), {"rolling_policy.file_size": 1})
     table = delta_table(delta.place)

@@ -67,6 +67,12 @@ class _Sink:
             exclusive = clear or not await target.has_rows()
             self._next = self._next.but(after=committed, clear=clear, exclusive=exclusive)
             return
+        if committed > token.epoch:
+            raise Refused(
+                f"The table {target.label} has checkpoint {committed}, which the pipeline does not know."
+                " Headrace's store may have been restored from a backup.",
+                remedy="Create the pipeline anew, with existing_rows = 'delete'.",
+            )
         if committed < token.epoch:
             if committed < token.after or not await self._apply(token, again=True):
                 raise Refused(

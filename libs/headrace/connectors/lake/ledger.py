@@ -32,7 +32,12 @@ class Ledger:
 
     def resume(self, receipts: Sequence[Receipt]) -> None:
         if receipts:
-            self._read(receipts)
+            if self._read(receipts) > receipts[0].epoch:  # The next checkpoints would pass for repeats.
+                raise Refused(
+                    f"{self._table.label} has checkpoint {self._mark}, which the pipeline does not know."
+                    " Headrace's store may have been restored from a backup.",
+                    remedy="Create a new pipeline.",
+                )
             self.commit(receipts)
 
     def commit(self, receipts: Sequence[Receipt]) -> None:
