@@ -90,7 +90,7 @@ class Publisher:
     async def _publish_progress(self, run_id: str) -> None:
         async with self._store.transaction() as tx:
             # Another stats service may have been quicker.
-            if not await outbox.claim(tx, run_id) or not (await outbox.waiting_runs(tx)).get(run_id):
+            if not await outbox.claim(tx, run_id) or not await outbox.progress_is_due(tx, run_id):
                 return
             if job := await jobs.of_run(tx, run_id):
                 await self._publish_job_progress(tx, job)

@@ -20,8 +20,10 @@ _INTERVAL = runs.c.plan["reporting_interval"].as_integer() * literal(timedelta(s
 _RECENT = exists().where(
     progress_events.c.run_id == runs.c.id, progress_events.c.published + _INTERVAL > func.now() + _EARLY
 )
+_DUE = select(runs.c.id, literal(True)).where(runs.c.status == Status.RUNNING, ~_RECENT)
+_ONE_DUE = _DUE.where(runs.c.id == _RUN)
 _WAITING = union(
-    select(runs.c.id, literal(True)).where(runs.c.status == Status.RUNNING, ~_RECENT),
+    _DUE,
     select(transitions.c.run_id, literal(False)),
     select(logs.c.run_id, literal(False)).where(~logs.c.published),
 )
@@ -46,7 +48,12 @@ _PUBLISHED = update(logs).where(_UNPUBLISHED, logs.c.key.in_(bindparam("keys")))
 async def waiting_runs(tx: Transaction) -> dict[str, bool]:
     """The runs that have something to publish, and whether their progress is among it."""
     found = (await tx.execute(_WAITING)).all()
-    return {run_id: (run_id, True) in found for run_id, _ in found}
+    due = {run_id for run_id, is_due in found if is_due}
+    return {run_id: run_id in due for run_id, _ in found}
+
+
+async def progress_is_due(tx: Transaction, run_id: str) -> bool:
+    return bool(await tx.scalar(_ONE_DUE, {"run": run_id}))
 
 
 async def claim(tx: Transaction, run_id: str) -> bool:
