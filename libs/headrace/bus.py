@@ -60,6 +60,10 @@ class Bus:
     def __init__(self, settings: Settings) -> None:
         self.broker: NatsBroker = _Broker(settings)
 
+    @property
+    def connected(self) -> bool:
+        return self.broker._connection is not None and self.broker._connection.is_connected
+
     def wake_on(self, subject: str) -> asyncio.Event:
         """An event that every Nudge on `subject` sets. Call before the broker starts."""
         event = asyncio.Event()

@@ -70,6 +70,14 @@ def nearest(name: str, valid: Iterable[str]) -> str:
     return "".join(f"Is it {known[each]}? " for each in get_close_matches(name.lower(), known, 1, 0.7))
 
 
+def leaves(error: BaseException) -> Iterator[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        for each in error.exceptions:
+            yield from leaves(each)
+    else:
+        yield error
+
+
 def own_fault(error: BaseException) -> str:
     found = f"Headrace met a fault of its own ({type(error).__name__}: {str(error)[:300]})."
     return f"{found} Please report it, with the service's output."

@@ -1,11 +1,12 @@
-"""The life of a service process: settings, store, bus, heartbeat and SIGTERM."""
+"""The life of a service process: settings, store, bus, heartbeat, telemetry and SIGTERM."""
 
 import asyncio
 import logging
 import signal
 import sys
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 
 import uvloop
@@ -16,6 +17,8 @@ from headrace.settings import Settings, load_settings
 from headrace.store import Store, services
 from headrace.store.ids import new_id
 from headrace.store.migrations import migrate
+from headrace.telemetry.logs import configure_logging
+from headrace.telemetry.metrics import Point
 
 log = logging.getLogger(__name__)
 
@@ -27,15 +30,53 @@ class Service:
     store: Store
     bus: Bus
     id: str = field(default_factory=lambda: new_id("service"))
+    _renewed: float | None = None
+    _outage: str | None = None  # Why the last use of the store failed.
 
     async def announce(self) -> None:
         """Show as alive from now on. Never returns."""
 
         async def renew() -> None:
-            async with self.store.transaction() as tx:
-                await services.renew(tx, self.id, self.role, self.settings.lease_seconds)
+            with self._noting_outages():
+                async with self.store.transaction() as tx:
+                    await services.renew(tx, self.id, self.role, self.settings.lease_seconds)
+            self._renewed = time.monotonic()
 
         await repeat(renew, every=self.settings.lease_seconds / 3)
+
+    async def migrate(self) -> None:
+        """Waits for the store."""
+        while True:
+            try:
+                with self._noting_outages():
+                    return await migrate(self.store)
+            except Interrupted as outage:
+                log.warning("%s", outage)
+                await asyncio.sleep(1)
+
+    @contextmanager
+    def _noting_outages(self) -> Iterator[None]:
+        try:
+            yield
+        except Interrupted as outage:
+            self._outage = str(outage)
+            raise
+        self._outage = None
+
+    def trouble(self) -> str | None:
+        """Why it cannot work, as its heartbeat and its bus know. Asking costs the servers nothing."""
+        if self._outage:
+            return self._outage
+        if self._renewed is not None and time.monotonic() - self._renewed > self.settings.lease_seconds:
+            return "Headrace's own PostgreSQL does not answer. Check that it runs, and the way to it."
+        if not self.bus.connected:
+            return "NATS is not connected. Check that it runs, and HEADRACE_NATS_URL."
+        return None if self._renewed else f"The {self.role} is starting."
+
+    async def measure(self) -> list[Point]:
+        from headrace.telemetry.process import of_process
+
+        return of_process(self.role, healthy=not self.trouble())
 
 
 async def repeat(
@@ -54,12 +95,6 @@ async def repeat(
                 await wake.wait()
 
 
-def configure_logging(settings: Settings) -> None:
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    for package in ("headrace", *(name for name in sys.modules if name.startswith("headrace_"))):
-        logging.getLogger(package).setLevel(settings.log_level.upper())
-
-
 def run_service(role: str, serve: Callable[[Service], Awaitable[None]]) -> None:
     """Run `serve` on a migrated store until SIGTERM or SIGINT cancels it.
 
@@ -74,8 +109,9 @@ def run_service(role: str, serve: Callable[[Service], Awaitable[None]]) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, main.cancel)
         try:
-            await _migrate_when_reachable(service.store)
-            await serve(service)
+            async with _observed(service):
+                await service.migrate()
+                await serve(service)
         finally:
             with suppress(Interrupted, TimeoutError):
                 async with asyncio.timeout(2):
@@ -86,7 +122,7 @@ def run_service(role: str, serve: Callable[[Service], Awaitable[None]]) -> None:
 
     try:
         settings = load_settings()
-        configure_logging(settings)
+        configure_logging(settings, role)
         uvloop.run(live(settings))
     except asyncio.CancelledError:
         pass
@@ -94,10 +130,15 @@ def run_service(role: str, serve: Callable[[Service], Awaitable[None]]) -> None:
         sys.exit(f"The {role} cannot run. {error}")
 
 
-async def _migrate_when_reachable(store: Store) -> None:
-    while True:
-        try:
-            return await migrate(store)
-        except Interrupted as outage:
-            log.warning("%s", outage)
-            await asyncio.sleep(1)
+@asynccontextmanager
+async def _observed(service: Service) -> AsyncIterator[None]:
+    """What is off is not even imported."""
+    settings = service.settings
+    async with AsyncExitStack() as stack:
+        if settings.monitor_port:
+            from headrace.serving import listen_as_set, serving
+            from headrace.telemetry.monitor import monitor
+
+            listener = listen_as_set(settings.host, settings.monitor_port, "HEADRACE_MONITOR_PORT")
+            await stack.enter_async_context(serving(monitor(service.trouble, service.measure), listener))
+        yield

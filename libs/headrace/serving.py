@@ -10,6 +10,8 @@ from contextlib import asynccontextmanager, contextmanager
 import uvicorn
 from starlette.types import ASGIApp
 
+from headrace.errors import Refused
+
 _GRACE_SECONDS = 3
 
 
@@ -22,6 +24,16 @@ class _Server(uvicorn.Server):
 
 def listen(host: str, port: int) -> socket.socket:
     return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+
+
+def listen_as_set(host: str, port: int, setting: str) -> socket.socket:
+    try:
+        return listen(host, port)
+    except OSError as error:
+        raise Refused(
+            f"It cannot listen on {host}, port {port}: {error.strerror}.",
+            remedy=f"Free the port, or change HEADRACE_HOST or {setting}.",
+        ) from error
 
 
 @asynccontextmanager

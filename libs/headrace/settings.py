@@ -50,7 +50,9 @@ class Settings(ApiSettings, NatsSettings):
     encryption_key: SecretStr | None = None
     secondary_encryption_key: SecretStr | None = None
     port: int = Field(8000, ge=0, le=65535)
+    monitor_port: int | None = Field(None, ge=1, le=65535)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["text", "json"] = "text"
 
     max_active_streams: int = Field(1, ge=0)
     lanes: int = Field(min(max(os.cpu_count() or 1, 2), 8), ge=1, le=32)

@@ -6,7 +6,6 @@ import logging
 import os
 import signal
 import socket
-from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
@@ -15,11 +14,11 @@ import uvloop
 from sqlalchemy.dialects.postgresql import asyncpg  # noqa: F401 (loaded once, before the fork)
 
 from headrace.connectors import connectors
-from headrace.errors import HeadraceError, Interrupted, Retry, own_fault
-from headrace.messages.runs import Outcome, Step
-from headrace.service import configure_logging
+from headrace.errors import HeadraceError, Interrupted, Retry, leaves, own_fault
+from headrace.messages.runs import Outcome, Role, Step
 from headrace.settings import Settings, load_settings
 from headrace.store import Store
+from headrace.telemetry.logs import configure_logging
 from headrace.worker.channel import Channel, Line
 from headrace.worker.duty import Duty, Mailbox
 from headrace.worker.job import Job
@@ -33,10 +32,10 @@ gc.freeze()
 _GRAVEST_FIRST = (Retry.NEVER, Retry.IF_STARTED, Retry.FREE, Retry.COUNTED)
 
 
-def main(end: socket.socket, steps_module: str) -> None:
+def main(end: socket.socket, role: Role, steps_module: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The worker decides when we end.
     settings = load_settings()
-    configure_logging(settings)
+    configure_logging(settings, role)
     uvloop.run(_live(end, settings, import_module(steps_module)))
 
 
@@ -69,21 +68,13 @@ async def _live(end: socket.socket, settings: Settings, steps: ModuleType) -> No
         os._exit(0)  # The worker is done with us, or has died. Threads may be blocked in a driver.
 
 
-def _leaves(error: BaseException) -> Iterator[BaseException]:
-    if isinstance(error, BaseExceptionGroup):
-        for each in error.exceptions:
-            yield from _leaves(each)
-    else:
-        yield error
-
-
 def _outcome(error: Exception) -> Outcome:
-    if ours := [each for each in _leaves(error) if isinstance(each, HeadraceError)]:
+    if ours := [each for each in leaves(error) if isinstance(each, HeadraceError)]:
         gravest = min(ours, key=lambda each: _GRAVEST_FIRST.index(each.retry))
         message, retry, node = str(gravest), gravest.retry, gravest.node
     else:
         log.error("A task failed", exc_info=error)
-        message, retry, node = own_fault(next(_leaves(error))), Retry.COUNTED, None
+        message, retry, node = own_fault(next(leaves(error))), Retry.COUNTED, None
     # It may quote a value that the store cannot hold.
     return Outcome(
         error=message.replace("\0", "\\0").encode(errors="replace").decode(), retry=retry, node=node

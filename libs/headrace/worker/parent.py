@@ -38,11 +38,11 @@ _ALLOCATORS = {
 }
 
 
-def _enter_child(end: socket.socket, steps_module: str) -> None:
+def _enter_child(end: socket.socket, role: Role, steps_module: str) -> None:
     from headrace.worker import child  # The worker itself stays small without it.
 
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd sends it to us too; the worker hands us over.
-    child.main(end, steps_module)
+    child.main(end, role, steps_module)
 
 
 class Child:
@@ -94,7 +94,8 @@ class Worker:
     async def _fork(self) -> Child:
         ours, theirs = socket.socketpair()
         with ours, theirs:  # If we are cancelled, only the end of its channel tells the child to go.
-            process = self._forks.Process(target=_enter_child, args=(theirs, self._steps_module), daemon=True)
+            arguments = (theirs, self._role, self._steps_module)
+            process = self._forks.Process(target=_enter_child, args=arguments, daemon=True)
             await asyncio.to_thread(process.start)
             return Child(process, await Channel.on(ours.dup()))
 

@@ -81,7 +81,10 @@ class _Supervisor:
             self._env["HEADRACE_FILE_ROOTS"] = str(self._folder.files)
         self._env.setdefault("HEADRACE_HOST", LOOPBACK)
         self._env["HEADRACE_PORT"] = str(port or free_port())
-        for service in self._services:
+        first_monitor = self._env.get("HEADRACE_MONITOR_PORT", "")
+        for number, service in enumerate(self._services):
+            if first_monitor.isdecimal() and int(first_monitor):  # Else the services say what is wrong.
+                service.env = self._env | {"HEADRACE_MONITOR_PORT": str(int(first_monitor) + number)}
             service.start()
         self._wait_until_ready()
         address = self._address()
