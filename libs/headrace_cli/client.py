@@ -80,7 +80,8 @@ class Api:
         try:
             with self._http.stream("GET", path) as response:
                 if not response.is_success:
-                    raise self._failure(response.status_code, {})
+                    response.read()
+                    self._body(response)
                 yield from response.iter_lines()
         except httpx.TransportError as error:
             raise self._silence(error) from error
@@ -110,11 +111,14 @@ class Api:
             response = self._http.request(method, path, **request)
         except httpx.TransportError as error:
             raise self._silence(error) from error
+        return self._body(response)
+
+    def _body(self, response: httpx.Response) -> Any:
         try:
             body = response.json() if response.content else None
         except ValueError:
             body = None
-        bodiless = method == "DELETE" or response.status_code == httpx.codes.NO_CONTENT
+        bodiless = response.request.method == "DELETE" or response.status_code == httpx.codes.NO_CONTENT
         if response.is_success and (body is not None or bodiless):
             return body
         raise self._failure(response.status_code, body if isinstance(body, dict) else {})

@@ -1,9 +1,9 @@
 """The way into every route: the API key first, and only then the body."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
 
-from fastapi import APIRouter, Request, Response, Security
+from fastapi import APIRouter, Depends, Request, Response, Security
 from fastapi.routing import APIRoute
 from fastapi.security import APIKeyHeader, HTTPBearer
 
@@ -11,8 +11,10 @@ from headrace.errors import Refused
 from headrace.serving import has_key, offered_keys
 from headrace.settings import Settings
 from headrace_gateway import screening
-from headrace_gateway.context import context_of
-from headrace_gateway.errors import Unauthorized
+from headrace_gateway.context import Gateway, context_of
+from headrace_gateway.errors import Crowded, Unauthorized
+
+MAX_EVENT_STREAMS = 200
 
 _HEADER = APIKeyHeader(name="X-API-Key", auto_error=False)
 _BEARER = HTTPBearer(auto_error=False)
@@ -32,6 +34,11 @@ def guarded_router(tag: str) -> APIRouter:
 
 
 class _GuardedRoute(APIRoute):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        if getattr(options.get("response_class"), "media_type", None) == "text/event-stream":
+            options["dependencies"] = [*options["dependencies"], Depends(_count_event_stream)]
+        super().__init__(*arguments, **options)
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
@@ -42,6 +49,19 @@ class _GuardedRoute(APIRoute):
             return await handle(await screening.screened(request, takes_json=bool(body), optional=optional))
 
         return guarded
+
+
+async def _count_event_stream(gateway: Gateway) -> AsyncIterator[None]:
+    if gateway.event_streams >= MAX_EVENT_STREAMS:
+        raise Crowded(
+            f"This gateway has {MAX_EVENT_STREAMS} event streams open, which is its limit.",
+            remedy="Close one, run more gateways, or subscribe to the stats subjects instead.",
+        )
+    gateway.event_streams += 1
+    try:
+        yield
+    finally:
+        gateway.event_streams -= 1
 
 
 async def _authenticate(request: Request) -> None:

@@ -21,6 +21,7 @@ class Context:
         self._bus = service.bus
         self._nats: Client | None = None
         self.closing = False
+        self.event_streams = 0  # That are open.
 
     async def connect(self) -> None:
         await self._bus.broker.start()

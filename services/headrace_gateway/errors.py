@@ -18,6 +18,7 @@ _KINDS = {
     404: ("not_found", "NOT_FOUND"),
     405: ("validation", "METHOD_NOT_ALLOWED"),
     409: ("conflict", "CONFLICT"),
+    429: ("limit", "TOO_MANY_REQUESTS"),
     500: ("internal", "INTERNAL_ERROR"),
     503: ("connection", "CONNECTION_FAILED"),
 }
@@ -52,6 +53,7 @@ Responses = dict[int | str, dict[str, Any]]
 
 # Naming the whole range also keeps FastAPI from promising a 422 of its own shape.
 _RANGES = {"4XX": "The request has to change.", "5XX": "A server cannot be reached, or Headrace is at fault."}
+_EVENT = {"type": "object", "properties": {name: {"type": "string"} for name in ("id", "event", "data")}}
 
 
 def _documented(model: type[BaseModel]) -> Responses:
@@ -61,7 +63,11 @@ def _documented(model: type[BaseModel]) -> Responses:
 def _documented_for_events(model: type[BaseModel]) -> Responses:
     """FastAPI would give a model the media type of the route's own answer."""
     content = {"application/json": {"schema": {"$ref": f"#/components/schemas/{model.__name__}"}}}
-    return {status: {"description": text, "content": content} for status, text in _RANGES.items()}
+    failures: Responses = {
+        status: {"description": text, "content": content} for status, text in _RANGES.items()
+    }
+    # None takes away the schema of a plain text, which FastAPI gives to any stream that is not its own.
+    return {200: {"content": {"text/event-stream": {"schema": None, "itemSchema": _EVENT}}}} | failures
 
 
 DOCUMENTED, DOCUMENTED_FOR_EVENTS = _documented(Envelope), _documented_for_events(Envelope)
@@ -88,7 +94,12 @@ class Conflict(Refused):
     pass
 
 
-_STATUSES = {Unauthorized: 401, NotFound: 404, Conflict: 409, Refused: 400, HeadraceError: 503}
+class Crowded(Refused):
+    """The same request may succeed once others have ended."""
+
+
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}}
+_STATUSES = {Unauthorized: 401, NotFound: 404, Conflict: 409, Crowded: 429, Refused: 400, HeadraceError: 503}
 
 
 def answer(status: int, error: HeadraceError, **more: str) -> JSONResponse:
@@ -100,12 +111,12 @@ def answer(status: int, error: HeadraceError, **more: str) -> JSONResponse:
         # Clients match these words, so the remedy stands apart.
         text, details.hint = error.problem, error.remedy
     envelope = Envelope(error=text, type=kind, code=code, details=details).model_dump(exclude_none=True)
-    return JSONResponse(more | envelope, status, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
+    return JSONResponse(more | envelope, status, _HEADERS.get(status))
 
 
 def _plain_answer(status: int, error: HeadraceError) -> JSONResponse:
     text = f"{error.field}: {error}" if isinstance(error, Invalid) else str(error)
-    return JSONResponse({"error": text}, status, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
+    return JSONResponse({"error": text}, status, _HEADERS.get(status))
 
 
 def install(app: FastAPI, base: str, plain: Iterable[APIRouter]) -> None:

@@ -14,6 +14,7 @@ from headrace_gateway.errors import Invalid
 
 MAX_BODY_MIB = 4
 MAX_DEPTH = 32
+MAX_VALUES = 200_000
 MAX_NUMBER_LENGTH = 100
 
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
@@ -47,15 +48,20 @@ def text_of(body: bytes) -> str:
 
 
 async def _read(request: Request) -> bytes:
+    _check_size(int(request.headers.get("content-length", 0)))
     body = bytearray()
     try:
         async for part in request.stream():
             body += part
-            if len(body) > MAX_BODY_MIB << 20:
-                raise Invalid("body", f"The body is larger than {MAX_BODY_MIB} MiB.", remedy="Send less.")
+            _check_size(len(body))
     except ClientDisconnect:
         raise Invalid("body", "The body breaks off.") from None
     return bytes(body)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BODY_MIB << 20:
+        raise Invalid("body", f"The body is larger than {MAX_BODY_MIB} MiB.", remedy="Send less.")
 
 
 def _parse(body: bytes) -> object:
@@ -89,18 +95,21 @@ def _unfit_number(text: str) -> NoReturn:
     )
 
 
-def check_value(path: str, value: object, depth: int = 0) -> None:
+def check_value(path: str, value: object, depth: int = 0) -> int:
+    """Returns how many values it is made of. Each may become a validation error, which is costly."""
+    count = 1
     if isinstance(value, str):
         _check_text(path or "body", value)
-    elif isinstance(value, dict | list) and depth >= MAX_DEPTH:
-        raise Invalid("body", _TOO_DEEP)
-    elif isinstance(value, dict):
-        for key, member in value.items():
-            _check_text(path or "body", key)
-            check_value(f"{path}.{key[:100]}".lstrip("."), member, depth + 1)
-    elif isinstance(value, list):
-        for number, member in enumerate(value):
-            check_value(f"{path}[{number}]", member, depth + 1)
+    elif isinstance(value, dict | list):
+        if depth >= MAX_DEPTH:
+            raise Invalid("body", _TOO_DEEP)
+        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(key, str):
+                _check_text(path or "body", key)
+            inner = f"{path}.{key[:100]}".lstrip(".") if isinstance(key, str) else f"{path}[{key}]"
+            if (count := count + check_value(inner, member, depth + 1)) > MAX_VALUES:
+                raise Invalid("body", f"The JSON has more than {MAX_VALUES:,} values.", remedy="Send less.")
+    return count
 
 
 def _check_text(field: str, text: str) -> None:

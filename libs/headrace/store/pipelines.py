@@ -24,6 +24,7 @@ from headrace.store.schema import (
 from headrace.tables import Model
 
 _PREVIEWS_KEPT = timedelta(days=1)
+_PREVIEWS_LOCK = 0x4852_0040
 _NEWEST = (
     select(jobs.c.stop, jobs.c.state)
     .where(jobs.c.pipeline_id == pipelines.c.id)
@@ -161,6 +162,13 @@ async def is_active(tx: Transaction, pipeline_id: str) -> bool:
     return bool(
         await tx.scalar(select(select(jobs).filter_by(pipeline_id=pipeline_id, finished=None).exists()))
     )
+
+
+async def running_previews(tx: Transaction) -> int:
+    """Those that nobody has stopped. No other transaction counts them until this one ends."""
+    await tx.execute(select(func.pg_advisory_xact_lock(_PREVIEWS_LOCK)))
+    running = select(func.count()).join_from(pipelines, jobs).filter_by(finished=None, stop="none")
+    return (await tx.execute(running.where(pipelines.c.preview))).scalar_one()
 
 
 async def remove(tx: Transaction, pipeline_id: str) -> None:

@@ -7,6 +7,7 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from http import HTTPStatus
 from queue import Empty, Queue
 from threading import Thread
 from typing import Any
@@ -28,7 +29,7 @@ class ScriptPipeline:
         self._api = api
         self._say = self._warn = warn
         self._path = self._job_path = ""
-        self._lines: Queue[str | None] = Queue(16)  # Of the output. None when its response has ended.
+        self._lines: Queue[str | Refused | None] = Queue(16)  # Of the output. None when it is cut off.
         self._listening = False
         self._told: set[str] = set()
         self.job: Json = {}
@@ -63,6 +64,8 @@ class ScriptPipeline:
                 line = self._lines.get(timeout=_POLL_SECONDS)
             except Empty:
                 continue
+            if isinstance(line, Refused):
+                raise line
             if line is None:
                 time.sleep(_POLL_SECONDS)
                 self._look()
@@ -92,11 +95,15 @@ class ScriptPipeline:
 
     def _listen(self) -> None:
         def read() -> None:
-            with suppress(CommandError):
+            try:
                 for line in self._api.lines(f"{self._job_path}/output"):
                     self._lines.put(line)
                     if line == ": end":
                         return
+            except CommandError as error:
+                if isinstance(error, Refused) and error.status == HTTPStatus.TOO_MANY_REQUESTS:
+                    self._lines.put(error)
+                    return
             self._lines.put(None)
 
         self._listening = True

@@ -7,9 +7,10 @@ from fastapi import Response
 from headrace.errors import Refused
 from headrace.messages.jobs import JobState
 from headrace.messages.reports import SCHEDULER_SUBJECT
-from headrace.store import pipelines
+from headrace.store import Transaction, pipelines
 from headrace_gateway.access import guarded_router
 from headrace_gateway.context import Context, Gateway
+from headrace_gateway.errors import Crowded
 from headrace_gateway.pipelines_api import lookups
 from headrace_gateway.pipelines_api.compiling import Compiled, compiled
 from headrace_gateway.pipelines_api.pipeline_shapes import (
@@ -26,6 +27,8 @@ from headrace_gateway.pipelines_api.shapes import Page, Paged
 from headrace_gateway.pipelines_api.vacating import vacate
 
 router = guarded_router("Pipelines")
+
+MAX_PREVIEWS = 20
 
 
 @router.post("/pipelines")
@@ -80,6 +83,7 @@ async def patch_pipeline(gateway: Gateway, pipeline_id: str, body: PatchBody) ->
             checkpoint_interval_micros=body.checkpoint_interval_micros,
             stop="checkpoint" if body.stop == "stop" else body.stop,
         )
+        await _admit(tx, pipeline)
     await gateway.nudge(SCHEDULER_SUBJECT)
     return PipelineAnswer.of(pipeline)
 
@@ -95,6 +99,7 @@ async def restart_pipeline(
             problem = "The pipeline has finished: its sources have nothing left."
             raise Refused(problem, remedy="Create another to run its query again.")
         pipeline = await pipelines.restart(tx, pipeline, force=bool(body and body.force))
+        await _admit(tx, pipeline)
     await gateway.nudge(SCHEDULER_SUBJECT)
     return PipelineAnswer.of(pipeline)
 
@@ -113,6 +118,15 @@ async def delete_pipeline(gateway: Gateway, pipeline_id: str, force: bool = Fals
         await pipelines.remove(tx, pipeline_id)
 
 
+async def _admit(tx: Transaction, pipeline: pipelines.Pipeline) -> None:
+    """For one that may just have been given a job. A refusal takes that back."""
+    if pipeline.preview and await pipelines.running_previews(tx) > MAX_PREVIEWS:
+        raise Crowded(
+            f"{MAX_PREVIEWS} previews are running, which is the limit.",
+            remedy="Stop one, or wait: each ends within 60 seconds.",
+        )
+
+
 async def _start(gateway: Context, script: Compiled, body: PipelineBody, *, preview: bool) -> PipelineAnswer:
     async with gateway.store.transaction() as tx:
         await script.hold(tx)
@@ -128,5 +142,6 @@ async def _start(gateway: Context, script: Compiled, body: PipelineBody, *, prev
             table_ids=script.table_ids,
             hidden=script.hidden,
         )
+        await _admit(tx, pipeline)
     await gateway.nudge(SCHEDULER_SUBJECT)
     return PipelineAnswer.of(pipeline)

@@ -12,12 +12,13 @@ from pydantic import BaseModel, JsonValue, ValidationError
 from headrace.errors import Refused, nearest
 from headrace_gateway import errors
 from headrace_gateway.errors import Invalid
-from headrace_gateway.screening import MAX_DEPTH, check_value
+from headrace_gateway.screening import MAX_DEPTH, MAX_VALUES, check_value
 
 M = TypeVar("M", bound=BaseModel)
 Schema = Mapping[str, Any]
 
-MAX_VALUES = 200_000  # With those that anchors repeat.
+MAX_CHARACTERS = 16_000_000  # With those that anchors repeat.
+MAX_PATH_LENGTH = 1000
 
 _INTEGER = re.compile(r"-?(0|[1-9][0-9_]{0,30})")
 _LAST_STEP = re.compile(r"(^|[.\[])[^.\[]*$")
@@ -38,7 +39,7 @@ class Document:
         self._root, self._spellings, self._fill = _composed(_as_yaml(text)), spellings, fill
         self._places: dict[str, tuple[yaml.Node, str]] = {"": (self._root, "")}
         self._schemas: Schema = {}
-        self._values = 0
+        self._values = self._characters = 0
 
     def read(self, model: type[M]) -> M:
         schema = model.model_json_schema()
@@ -69,12 +70,10 @@ class Document:
             raise kind(_placed(node.start_mark, problem), remedy=refusal.remedy) from None
 
     def _value(self, node: yaml.Node, schema: Schema, path: str, depth: int) -> JsonValue:
-        self._values += 1
-        if depth > MAX_DEPTH or self._values > MAX_VALUES:
-            problem = f"With its anchors, the document has over {MAX_VALUES:,} values or {MAX_DEPTH} levels."
-            raise Invalid("", problem, remedy="Split it.")
+        self._count(node, depth)
         options = list(self._options(schema))
         if name := _unquoted_template(node):
+            self._characters += len(name)
             return self._text(f"{{{{ {name} }}}}", options, path)
         if isinstance(node, yaml.MappingNode):
             return self._object(node, _of_type(options, "object"), path, depth)
@@ -86,6 +85,17 @@ class Document:
             return items
         assert isinstance(node, yaml.ScalarNode)
         return self._scalar(node, options, path)
+
+    def _count(self, node: yaml.Node, depth: int) -> None:
+        self._values += 1
+        self._characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
+        for is_past, limit in (
+            (depth > MAX_DEPTH, f"{MAX_DEPTH} levels"),
+            (self._values > MAX_VALUES, f"{MAX_VALUES:,} values"),
+            (self._characters > MAX_CHARACTERS, f"{MAX_CHARACTERS:,} characters"),
+        ):
+            if is_past:
+                raise Invalid("", f"With its anchors, the document has over {limit}.", remedy="Split it.")
 
     def _options(self, schema: Schema) -> Iterator[Schema]:
         if "$ref" in schema:
@@ -104,6 +114,9 @@ class Document:
         for written, (key, value) in self._members(node, path, depth).items():
             name = names.get(written, written)
             inner = f"{path}.{name}".lstrip(".")
+            if len(inner) > MAX_PATH_LENGTH:
+                problem = f"With the keys above it, this one has over {MAX_PATH_LENGTH:,} characters."
+                self._refuse_key(key, path, problem, "Shorten it.")
             self._places[inner] = (key, written)
             if fields and written not in names:
                 remedy = nearest(written, names).strip() or f"The settings here are {', '.join(names)}."
@@ -115,17 +128,19 @@ class Document:
 
     def _members(self, node: yaml.Node, path: str, depth: int) -> dict[str, tuple[yaml.Node, yaml.Node]]:
         """With those that `<<` brings in."""
-        self._values += len(node.value)
-        if not isinstance(node, yaml.MappingNode) or depth > MAX_DEPTH or self._values > MAX_VALUES:
+        if not isinstance(node, yaml.MappingNode) or depth > MAX_DEPTH:
             raise Invalid(
                 path, "This cannot be merged.", remedy="Follow << with the anchors of a few mappings."
             )
         merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         own = {}
         for key, value in node.value:
+            self._count(key, depth)
             if key.tag == _MERGE:
                 for other in value.value if isinstance(value, yaml.SequenceNode) else [value]:
-                    merged = self._members(other, path, depth + 1) | merged
+                    self._count(other, depth)
+                    for name, member in self._members(other, path, depth + 1).items():
+                        merged.setdefault(name, member)
             elif not isinstance(key, yaml.ScalarNode):
                 self._refuse_key(key, path, "A key must be text.", "Put it in quotes.")
             elif key.value in own:
@@ -204,8 +219,10 @@ def _as_yaml(text: str) -> str:
 
 def _composed(text: str) -> yaml.Node:
     try:
-        depth = 0
-        for event in yaml.parse(text, yaml.CSafeLoader):  # Composing recurses without a limit.
+        depth = values = 0
+        for event in yaml.parse(text, yaml.CSafeLoader):  # Composing recurses and allocates without a limit.
+            if (values := values + isinstance(event, yaml.NodeEvent)) > MAX_VALUES:
+                raise Refused(f"The document has over {MAX_VALUES:,} values.", remedy="Split it.")
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
                 raise Refused(_placed(event.start_mark, f"This is nested over {MAX_DEPTH} levels deep."))
