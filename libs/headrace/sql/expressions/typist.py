@@ -7,6 +7,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from headrace.errors import Refused
+from headrace.formats import schemas
 from headrace.sql.engine import Engine
 from headrace.sql.errors import QueryFailed
 from headrace.sql.expressions import json_calls, types
@@ -14,6 +15,8 @@ from headrace.sql.expressions.values import Op, Ref, Role, Value, fill, holes, r
 
 MAX_OPERATIONS = 5000
 MAX_SIZE = 1 << 20
+MAX_FIELDS = 10_000
+MAX_LEVELS = 48  # Arrow's C interface takes 64, and state adds some.
 
 # What DataFusion says of types that do not fit, in terms of its own.
 _MISFIT = re.compile(
@@ -44,6 +47,9 @@ class Typist:
                 raise Refused(f"{what} fails: {cause}.") from error
             given = ", ".join(types.spell(each.type) for each in untyped.operands[:8]) or "no arguments"
             raise Refused(f"{what} cannot take ({given}).") from error
+        # Each subquery may wrap or double the value of the one before.
+        if schemas.width(found) > MAX_FIELDS or _levels(found) > MAX_LEVELS:
+            raise Refused(f"A value may have at most {MAX_FIELDS:,} fields and {MAX_LEVELS} levels.")
         done = replace(untyped, type=types.plain(found))
         if done.type != found and not pa.types.is_nested(found):
             before, after = types.cast_around(done.type, lenient=False)
@@ -137,6 +143,10 @@ class Typist:
         if value.type not in (pa.bool_(), pa.null()) and value.role != "member":
             raise Refused(f"{what} needs a BOOLEAN, not {types.spell(value.type)}.")
         return self.cast(value, pa.bool_())
+
+
+def _levels(of: pa.DataType) -> int:
+    return max((1 + _levels(of.field(place).type) for place in range(of.num_fields)), default=0)
 
 
 def _sample(of: pa.DataType, made_up: bool) -> pa.Array:
