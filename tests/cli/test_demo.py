@@ -37,6 +37,10 @@ def test_the_demo_runs_from_an_installed_wheel_away_from_the_checkout(tmp_path, 
     assert "Copied 8,901 rows and applied 1,432 changes" in result.stdout
     assert "Equal: every value in 9,869 rows of 4 tables" in result.stdout
     assert not left_behind
+    [installed] = tmp_path.glob("environment/lib/*/site-packages/headrace_gateway/console/static")
+    assert {"index.html", "vendor/preact.js", "vendor/preact.LICENSE.txt", "styles/theme.css"} <= {
+        str(path.relative_to(installed)) for path in installed.rglob("*")
+    }
 
 
 @pytest.mark.timeout(900)

@@ -11,7 +11,7 @@ from headrace.messages.reports import Level
 from headrace.store import Transaction
 from headrace.store.schema import logs, runs
 
-_SEVERITY = {level: number for number, level in enumerate(get_args(Level))}
+SEVERITY = {level: number for number, level in enumerate(get_args(Level))}
 
 
 async def add(tx: Transaction, run_id: str, entries: Mapping[str, LogEntry]) -> None:
@@ -24,7 +24,7 @@ async def add(tx: Transaction, run_id: str, entries: Mapping[str, LogEntry]) -> 
             "run_id": run_id,
             "key": key,
             "logged": entry.timestamp,
-            "severity": _SEVERITY[entry.level],
+            "severity": SEVERITY[entry.level],
             "body": entry.model_dump(mode="json"),
         }
         for key, entry in entries.items()
@@ -39,6 +39,6 @@ async def keys(tx: Transaction, run_id: str, prefix: str) -> set[str]:
 
 async def last(tx: Transaction, run_id: str, level: Level, limit: int) -> list[LogEntry]:
     """The newest entries of at least that level, oldest first."""
-    bodies = select(logs.c.body).where(logs.c.run_id == run_id, logs.c.severity >= _SEVERITY[level])
+    bodies = select(logs.c.body).where(logs.c.run_id == run_id, logs.c.severity >= SEVERITY[level])
     newest = await tx.scalars(bodies.order_by(logs.c.logged.desc(), logs.c.id.desc()).limit(limit))
     return [LogEntry.model_validate(body) for body in reversed(newest.all())]

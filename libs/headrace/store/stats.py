@@ -30,6 +30,8 @@ NODE_IDS = {"source": "reader-1", "target": "writer-1"}
 
 _COUNTS = ("rows", "bytes", "skipped_rows", "nulled_values", "zero_dates")
 _TICKING = func.extract("epoch", func.clock_timestamp() - runs.c.clock_since)
+ELAPSED = runs.c.elapsed_seconds + func.coalesce(_TICKING, 0)
+READING_AGE = func.extract("epoch", func.clock_timestamp() - readings.c.reported)
 _CURRENT = (readings.c.attempt == lineages.c.attempt) & (runs.c.status == Status.RUNNING)
 _FRESH_SECONDS = 3  # After that, a reader's silence counts as lag.
 _AT_REST = (
@@ -39,7 +41,7 @@ _AT_REST = (
 _RUNS = (
     select(
         *runs.c["id", "config_id", "lineage_id", "resumed", "status", "error", "step", "created"],
-        (runs.c.elapsed_seconds + func.coalesce(_TICKING, 0)).label("elapsed"),
+        ELAPSED.label("elapsed"),
         runs.c.plan["reporting_interval"].as_integer().label("reporting_interval"),
         runs.c.plan["structure_only"].as_boolean().label("structure_only"),
         lineages.c.attempt,
@@ -48,7 +50,7 @@ _RUNS = (
         case((_CURRENT, readings.c.rows)).label("rows_read"),
         case((_CURRENT, readings.c.bytes)).label("bytes_read"),
         *readings.c["lag_seconds", "retained_bytes"],
-        func.extract("epoch", func.clock_timestamp() - readings.c.reported).label("reading_age"),
+        READING_AGE.label("reading_age"),
         *progress_events.c["source_bytes", "target_bytes"],
     )
     .join_from(runs, lineages, runs.c.lineage_id == lineages.c.id)
@@ -235,16 +237,21 @@ def _bootstrap(run: Record) -> Bootstrap:
     return Bootstrap(engine=run.engine, phase=phase, handoff_position=run.start and run.start["text"])
 
 
-def _reliability(run: Record) -> Reliability:
-    position, lag = run.applied["position"] if run.applied else run.start, run.lag_seconds
+def lag_of(run: Record) -> float | None:
+    lag: float | None = run.lag_seconds
     if lag is not None and run.status in ACTIVE and run.reading_age > _FRESH_SECONDS:
         lag += float(run.reading_age)
+    return lag and round(lag, 3)
+
+
+def _reliability(run: Record) -> Reliability:
+    position = run.applied["position"] if run.applied else run.start
     rests = run.start and not run.closed and run.status not in (Status.READY, Status.RUNNING)
     return Reliability(
         checkpoint=position and position["text"],
         checkpoint_at=run.applied_at,
         resumed=run.resumed,
-        lag_seconds=lag and round(lag, 3),
+        lag_seconds=lag_of(run),
         retained_log_bytes=run.retained_bytes,
         warning=_AT_REST if rests else retention_warning(run.retained_bytes),
     )

@@ -73,6 +73,12 @@ async def find(tx: Transaction, run_id: str) -> Saved | None:
     return Saved.model_validate(row._asdict()) if row else None
 
 
+async def listed(tx: Transaction, config_id: str, limit: int | None) -> list[Saved]:
+    """Newest first."""
+    query = _ALL.where(lineages.c.config_id == config_id).order_by(runs.c.created.desc()).limit(limit)
+    return [Saved.model_validate(row._asdict()) for row in await tx.execute(query)]
+
+
 async def is_active(tx: Transaction, run_id: str) -> bool:
     return bool(await tx.scalar(select(exists().where(runs.c.id == run_id, runs.c.status.in_(ACTIVE)))))
 

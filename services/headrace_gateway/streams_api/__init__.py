@@ -10,6 +10,7 @@ from headrace_gateway.streams_api import (
     constraints,
     history,
     logs,
+    overview,
     streams,
     system,
     verifying,
@@ -18,6 +19,7 @@ from headrace_gateway.streams_api import (
 ROUTERS = (
     system.open_router,
     system.router,
+    overview.router,
     connections.router,
     browsing.router,
     configs.router,

@@ -17,6 +17,7 @@ from headrace_gateway.errors import Invalid, NotFound
 from headrace_gateway.streams_api import lookups
 from headrace_gateway.streams_api.config_shapes import ConfigBody
 from headrace_gateway.streams_api.planning import compile_config
+from headrace_gateway.streams_api.shapes import Limit
 
 router = guarded_router("Verifications")
 
@@ -44,6 +45,14 @@ async def verify(
     answer = await _awaited(gateway, run_id, wait)
     response.status_code = 202 if answer.status is Status.RUNNING else 200
     return answer
+
+
+@router.get("/stream-configs/{config_id}/verifications")
+async def list_verifications(gateway: Gateway, config_id: str, limit: Limit = 0) -> list[Verification]:
+    """Its last 20, newest first."""
+    async with gateway.store.transaction() as tx:
+        await lookups.config(tx, config_id)
+        return [_answer(saved) for saved in await verifications.listed(tx, config_id, limit or None)]
 
 
 @router.get("/verifications/{verification_id}")
@@ -89,7 +98,10 @@ async def _awaited(context: Context, run_id: str, seconds: float) -> Verificatio
 
     await context.wait_for(has_ended, seconds)
     async with context.store.transaction() as tx:
-        saved = await _saved(tx, run_id)
+        return _answer(await _saved(tx, run_id))
+
+
+def _answer(saved: verifications.Saved) -> Verification:
     running, report = saved.status in ACTIVE, saved.report
     verdict = verdict_of(report.tables) if saved.status is Status.FINISHED else "unknown"
     return Verification(

@@ -14,6 +14,7 @@ import { SignIn } from "./sign-in.js";
 const SECTIONS = [
   { label: "Overview", href: "#/", paths: /^\/($|streams)/ },
   { label: "Pipelines", href: "#/pipelines", paths: /^\/pipelines/ },
+  { label: "Connections", href: "#/connections", paths: /^\/connections/ },
 ];
 
 export function App() {

@@ -10,6 +10,9 @@ const ROUTES = [
   [/^\/pipelines$/, () => import("./pipelines/list-page.js")],
   [/^\/pipelines\/new$/, () => import("./pipelines/new-page.js")],
   [/^\/pipelines\/(?<id>[\w-]+)$/, () => import("./pipelines/pipeline-page.js")],
+  [/^\/streams\/new$/, () => import("./new-stream/page.js")],
+  [/^\/streams\/(?<id>[\w-]+)$/, () => import("./stream/page.js")],
+  [/^\/connections$/, () => import("./connections/page.js")],
 ];
 
 export function Routes({ path }) {

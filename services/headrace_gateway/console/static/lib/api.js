@@ -50,7 +50,8 @@ export async function request(method, route, { body, query, key, headers, ...opt
 }
 
 function refused(triedKey, problem) {
-  if (triedKey === undefined && apiKey.get()) signOut("The gateway does not take that API key. Sign in again.");
+  if (triedKey === undefined && apiKey.get())
+    signOut("The gateway does not take that API key. Sign in again.");
   return new ApiError(401, problem);
 }
 

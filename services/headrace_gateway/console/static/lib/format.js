@@ -46,6 +46,9 @@ export const timeOfDay = orNone((time) => clock.format(new Date(time)));
 
 /** "time_limit_reached", "TIME_LIMIT_REACHED" and "timeLimitReached" give "Time limit reached". */
 export function sentence(name) {
-  const words = name.replace(/([a-z])([A-Z])/g, "$1 $2").replaceAll("_", " ").toLowerCase();
+  const words = name
+    .replace(/([a-z])([A-Z])/g, "$1 $2")
+    .replaceAll("_", " ")
+    .toLowerCase();
   return words.charAt(0).toUpperCase() + words.slice(1);
 }

@@ -66,7 +66,12 @@ function options(element, format, color, onPoint) {
         grid: { show: false },
         values: (_, times) => times.map((time) => (Number.isInteger(time) ? timeOfDay(time * 1000) : "")),
       },
-      { ...axis, size: 68, grid: { stroke: grid, width: 1 }, values: (_, ticks) => ticks.map((tick) => format(tick)) },
+      {
+        ...axis,
+        size: 68,
+        grid: { stroke: grid, width: 1 },
+        values: (_, ticks) => ticks.map((tick) => format(tick)),
+      },
     ],
   };
 }

@@ -39,7 +39,9 @@ export function Select({ value, options, onChange, placeholder, ...select }) {
 }
 
 export function SelectField({ label, hint, wide, ...select }) {
-  return html`<${Field} label=${label} hint=${hint} wide=${wide}><${Select} aria-label=${label} ...${select} /><//>`;
+  return html`<${Field} label=${label} hint=${hint} wide=${wide}
+    ><${Select} aria-label=${label} ...${select}
+  /><//>`;
 }
 
 export function Checkbox({ label, onChange, ...input }) {

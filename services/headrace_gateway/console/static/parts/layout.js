@@ -9,7 +9,10 @@ export function PageHeader({ title, badge, subtitle, children }) {
   return html`
     <header class="page-header">
       <div>
-        <div class="row"><h1>${title}</h1>${badge}</div>
+        <div class="row">
+          <h1>${title}</h1>
+          ${badge}
+        </div>
         ${subtitle && html`<p class="muted">${subtitle}</p>`}
       </div>
       <div class="row">${children}</div>
@@ -22,7 +25,13 @@ export function Card({ title, actions, padded, children }) {
   const id = useId();
   return html`
     <section class="card" aria-labelledby=${title && id}>
-      ${title && html`<header><h2 id=${id}>${title}</h2><div class="row">${actions}</div></header>`}
+      ${
+        (title || actions) &&
+        html`<header>
+          ${title && html`<h2 id=${id}>${title}</h2>`}
+          <div class="row">${actions}</div>
+        </header>`
+      }
       ${padded ? html`<div class="padded stack">${children}</div>` : children}
     </section>
   `;
@@ -34,7 +43,10 @@ export function Figures({ items }) {
     <dl class="figures card">
       ${items.filter(Boolean).map(
         ({ label, value, note }) =>
-          html`<div key=${label}><dt>${label}</dt><dd>${value}${note && html`<small>${note}</small>`}</dd></div>`,
+          html`<div key=${label}>
+            <dt>${label}</dt>
+            <dd>${value}${note && html`<small>${note}</small>`}</dd>
+          </div>`,
       )}
     </dl>
   `;

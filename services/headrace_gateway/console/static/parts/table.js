@@ -24,7 +24,8 @@ export function Table({ label, columns, rows, rowKey, empty, tall }) {
 
   function heading(column) {
     const sign = order.label === column.label ? order.sign : 0;
-    const turn = () => setOrder({ label: column.label, sign: -sign || (column.class?.includes("number") ? -1 : 1) });
+    const turn = () =>
+      setOrder({ label: column.label, sign: -sign || (column.class?.includes("number") ? -1 : 1) });
     return html`
       <th scope="col" class=${column.class} aria-sort=${{ 1: "ascending", [-1]: "descending" }[sign]}>
         ${column.sort ? html`<button type="button" onClick=${turn}>${column.label}</button>` : column.label}
@@ -35,7 +36,11 @@ export function Table({ label, columns, rows, rowKey, empty, tall }) {
   return html`
     <div class="scroll ${tall ? "tall" : ""}">
       <table aria-label=${label}>
-        <thead><tr>${shown.map(heading)}</tr></thead>
+        <thead>
+          <tr>
+            ${shown.map(heading)}
+          </tr>
+        </thead>
         <tbody>
           ${sorted.map(
             (row, index) => html`

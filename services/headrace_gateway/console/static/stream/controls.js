@@ -1,0 +1,68 @@
+/** The buttons that steer a stream. */
+
+import { api, path } from "../lib/api.js";
+import { html, useState } from "../lib/preact.js";
+import { navigate } from "../lib/router.js";
+import { isActive } from "../lib/streams.js";
+import { confirm } from "../parts/dialog.js";
+import { confirmLosses } from "./starting.js";
+
+const KEEPS_LOG = "Until then, the source must keep its log, which can fill its disk.";
+const DROPS_SLOT = "Its place in the log is forgotten, and a replication slot that it made is dropped.";
+
+export function Controls({ config, stats, action, reload }) {
+  const [pressed, setPressed] = useState();
+  const syncs = config.mode === "cdc";
+  const route = path`/stream-configs/${config.id}`;
+  const steer = (verb) => api.post(path`/streams/${stats.streamID}/${verb}`);
+  const ask = (verb, text) => confirm({ title: `${verb} ${config.name}?`, text, action: verb });
+
+  async function start() {
+    if (!mayDelete(config) || (await confirmStart(route))) await api.post(`${route}/start`);
+  }
+  async function stop() {
+    const text = `It keeps its progress, and the next start goes on from there. ${syncs ? KEEPS_LOG : ""}`;
+    if (await ask("Stop", text)) await steer("stop");
+  }
+  async function reset() {
+    const text = `${syncs ? DROPS_SLOT : "Its progress is forgotten."} The next start begins anew. The target's tables stay.`;
+    if (await ask("Reset", text)) await api.post(`${route}/reset`);
+  }
+  async function remove() {
+    const text = `Its settings, runs and logs are deleted. ${syncs ? DROPS_SLOT : ""} The target's tables stay.`;
+    if (await ask("Delete", text)) await api.delete(route).then(() => navigate("/"));
+  }
+
+  function button(label, work, style) {
+    const press = () =>
+      action.run(async () => {
+        setPressed(label);
+        await work();
+        await reload();
+      });
+    return html`<button class=${style} aria-busy=${action.busy && pressed === label} onClick=${press}>
+      ${label}
+    </button>`;
+  }
+
+  if (!isActive(stats?.status)) {
+    return html`${button("Delete", remove, "quiet")} ${stats && button("Reset", reset)}
+    ${button("Start", start, "primary")}`;
+  }
+  return html`
+    ${stats.status === "PAUSED" ? button("Resume", () => steer("resume"), "primary") : button("Pause", () => steer("pause"))}
+    ${button("Stop", stop)}
+  `;
+}
+
+function mayDelete({ target: { spec } }) {
+  const { schemaPolicy, writeMode } = spec.db ?? spec.snowflake ?? {};
+  return schemaPolicy === "drop_and_recreate" || writeMode === "truncate_and_load";
+}
+
+/** A check with problems may not have planned every table, so then it cannot tell what would be lost. */
+async function confirmStart(route) {
+  const report = await api.post(`${route}/check`);
+  if (!report.ok) throw new Error(report.problems.map(({ problem, fix }) => `${problem} ${fix}`).join("\n"));
+  return confirmLosses(report);
+}

@@ -1,0 +1,46 @@
+"""A user's main ways through the console. They share this file so that they share one browser."""
+
+import pytest
+from playwright.async_api import expect
+
+from tests.console.steps import MARKUP, add_connection, agree, fill, press, row, state
+
+pytestmark = pytest.mark.asyncio(loop_scope="session")
+
+
+async def test_a_stream_is_set_up_run_and_verified_through_the_page(console, new_database):
+    source, target = new_database("postgres"), new_database("postgres")
+    source.execute(f'CREATE TABLE "{MARKUP}" (id bigint PRIMARY KEY, price numeric, note text)')
+    source.execute(f'INSERT INTO "{MARKUP}" VALUES (9007199254740993, 0.10000000000000000001, %s)', [MARKUP])
+    source.execute("CREATE TABLE unwanted (id int)")
+    name = f"{MARKUP} {source.name}"
+
+    page = await console.open("/streams/new")
+    await add_connection(page, source, name)
+    await page.get_by_role("checkbox", name="unwanted").uncheck()
+    await press(page, "Continue")
+    await add_connection(page, target, "warehouse")
+    await fill(page, Name_of_the_stream=name)
+    await press(page, "Check")
+    await expect(row(page, "Planned tables", MARKUP)).to_contain_text("Create")
+    await press(page, "Start")
+
+    await expect(state(page)).to_have_text("Finished")
+    await expect(row(page, "Tables", MARKUP)).to_contain_text("Copied")
+    assert target.rows(f'SELECT id, note FROM "{MARKUP}"') == [(9007199254740993, MARKUP)]
+    assert target.value("SELECT to_regclass('unwanted')") is None
+
+    target.execute(f"UPDATE \"{MARKUP}\" SET price = 0.1, note = ''")
+    await press(page, "Verification", "tab")
+    await press(page, "Verify now")
+    await expect(page.get_by_role("table", name="Differences").get_by_role("cell")).to_have_text(
+        ["id9007199254740993", "price", "0.10000000000000000001", "0.1", "", "note", MARKUP, "empty"]
+    )
+
+    await press(page, "Overview", "link")
+    await expect(row(page, "Streams", name)).to_contain_text("Finished1 row, 1 table")
+    await press(page, name, "link")
+    await press(page, "Delete")
+    await agree(page, "Delete")
+    await expect(page.get_by_role("heading", name="Overview")).to_be_visible()
+    assert console.stack.http.get("/stream-configs", params={"search": name}).json()["items"] == []
