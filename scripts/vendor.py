@@ -23,19 +23,19 @@ def flat(name: str) -> str:
 
 
 def local_name(specifier: str) -> str:
-    return flat(specifier) if specifier.endswith(".css") else f"{flat(specifier)}.js"
+    return flat(specifier) if specifier.endswith((".css", ".woff2")) else f"{flat(specifier)}.js"
 
 
-def published(package: str, version: str) -> dict[str, str]:
+def published(package: str, version: str) -> dict[str, bytes]:
     with TemporaryDirectory() as folder:
         command = ["npm", "pack", "--silent", "--ignore-scripts", f"{package}@{version}"]
         subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
         with tarfile.open(next(Path(folder).iterdir())) as archive:
             files = ((member.name.partition("/")[2], archive.extractfile(member)) for member in archive)
-            return {name: file.read().decode(errors="replace") for name, file in files if file}
+            return {name: file.read() for name, file in files if file}
 
 
-def bundled(name: str) -> dict[str, str]:
+def bundled(name: str) -> dict[str, bytes]:
     """One module of what that folder's `index.js` exports, and the licences of all that went into it."""
     with TemporaryDirectory() as scratch:
         folder = shutil.copytree(Path(__file__).with_name(name), Path(scratch, name))
@@ -46,7 +46,7 @@ def bundled(name: str) -> dict[str, str]:
             f"{package} {version}\n\n{(folder / 'node_modules' / package / 'LICENSE').read_text()}"
             for package, version in json.loads((folder / "package.json").read_text())["dependencies"].items()
         ]
-        return {f"{name}.js": module, f"{name}.LICENSE.txt": "\n\n".join(licenses)}
+        return {f"{name}.js": module.encode(), f"{name}.LICENSE.txt": "\n\n".join(licenses).encode()}
 
 
 def main() -> None:
@@ -59,12 +59,15 @@ def main() -> None:
         license_name = next(name for name in files if name.upper().startswith("LICENSE"))
         made[f"{flat(package)}.LICENSE.txt"] = files[license_name]
         for specifier, path in entry["files"].items():
-            text = imports.sub(lambda found: f'{found[1]}"./{local_name(found[2])}"', files[path])
-            made[local_name(specifier)] = re.sub(r"(?m)^//# sourceMappingURL=.*\n?", "", text)
+            content = files[path]
+            if path.endswith(".js"):
+                text = imports.sub(lambda found: f'{found[1]}"./{local_name(found[2])}"', content.decode())
+                content = re.sub(r"(?m)^//# sourceMappingURL=.*\n?", "", text).encode()
+            made[local_name(specifier)] = content
     for old in set(VENDOR.iterdir()) - {MANIFEST}:
         old.unlink()
-    for name, text in made.items():
-        (VENDOR / name).write_text(text, encoding="utf-8")
+    for name, content in made.items():
+        (VENDOR / name).write_bytes(content)
 
 
 if __name__ == "__main__":

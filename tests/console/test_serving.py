@@ -40,4 +40,5 @@ def test_every_import_leads_to_a_file_of_ours_and_every_library_has_its_licence(
     assert len(imports) > 100
     assert [(module.name, name) for module, name in imports if not (module.parent / name).is_file()] == []
     packages = json.loads((STATIC / "vendor/packages.json").read_text())
-    assert len(list(STATIC.glob("vendor/*.LICENSE.txt"))) == len(packages)
+    licensed = {path.name.removesuffix(".LICENSE.txt") for path in STATIC.glob("vendor/*.LICENSE.txt")}
+    assert licensed == {"codemirror", *(name.lstrip("@").replace("/", "-") for name in packages)}

@@ -2,7 +2,9 @@
 
 export const isActive = (status) => ["READY", "RUNNING", "PAUSED"].includes(status);
 
-export const modeName = (mode) => (mode === "cdc" ? "Sync" : "Copy");
+/** "Sync · shop → warehouse" */
+export const routeOf = (mode, sources, target) =>
+  `${mode === "cdc" ? "Sync" : "Copy"} · ${sources.join(", ")} → ${target}`;
 
 /** What a stream does in each `phase`. */
 export const PHASES = {

@@ -24,7 +24,11 @@ export const targetVariant = (connection) => (isDatabase(connection) ? "db" : va
 
 export const defaultName = ({ source, target }) => `${source.name} to ${target.name}`;
 
-export const takesEveryTable = ({ tables, ticked }) => ticked.size === tables.length;
+/** A source that names no table takes only its default schema, so those of other schemas must be named. */
+export function takesEveryTable({ source, tables, ticked }) {
+  const hasOtherSchemas = source.type === "postgresql" && tables.some((name) => name.includes("."));
+  return ticked.size === tables.length && !hasOtherSchemas;
+}
 
 export function configOf(draft) {
   return {

@@ -55,7 +55,7 @@ export function TablePicker({ draft, onChange }) {
       ${
         takesEveryTable(draft) &&
         html`<footer class="hint">
-          With all ticked, the stream takes the whole database, later tables too.
+          With all ticked, the stream takes the tables that are created later too.
         </footer>`
       }
     <//>

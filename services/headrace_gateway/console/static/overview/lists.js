@@ -2,7 +2,7 @@
 
 import { dateTime, duration, plural, rate } from "../lib/format.js";
 import { html } from "../lib/preact.js";
-import { isActive, modeName, PHASES } from "../lib/streams.js";
+import { isActive, PHASES, routeOf } from "../lib/streams.js";
 import { State } from "../parts/badge.js";
 import { Card } from "../parts/layout.js";
 import { Progress } from "../parts/progress.js";
@@ -18,7 +18,7 @@ const STREAM_COLUMNS = [
     sort: (config) => config.name,
     cell: ({ id, name, mode, sources, target }) => html`
       <a href="#/streams/${id}">${name}</a>
-      <small>${modeName(mode)} · ${sources.join(", ")} → ${target}</small>
+      <small>${routeOf(mode, sources, target)}</small>
     `,
   },
   {
@@ -29,7 +29,7 @@ const STREAM_COLUMNS = [
   },
   { label: "Progress", class: "optional activity", cell: ({ stream }) => stream && activity(stream) },
   {
-    label: "Rows",
+    label: "Rate",
     class: "number measure",
     sort: ({ stream }) => stream?.rate,
     cell: ({ stream }) => rate(stream?.rate),
@@ -52,7 +52,7 @@ const PIPELINE_COLUMNS = [
     cell: ({ state }) => html`<${State} state=${state} />`,
   },
   {
-    label: "Rows",
+    label: "Rate",
     class: "number measure after-activity",
     sort: (pipeline) => pipeline.rowsPerSecond,
     cell: (pipeline) => rate(pipeline.rowsPerSecond),

@@ -1,10 +1,9 @@
 /** A configuration and its latest stream, which users know as one thing. */
 
-import { addressOf } from "../connections/kinds.js";
 import { api, path } from "../lib/api.js";
 import { useAction, useLoad } from "../lib/hooks.js";
 import { html, useEffect, useMemo, useState } from "../lib/preact.js";
-import { isActive, modeName } from "../lib/streams.js";
+import { isActive, routeOf } from "../lib/streams.js";
 import { record } from "../lib/trends.js";
 import { State } from "../parts/badge.js";
 import { Card, PageHeader, Tabs } from "../parts/layout.js";
@@ -64,9 +63,7 @@ function Stream({ config, sources, target, stats, reload }) {
   useEffect(() => void startProblems.delete(config.id), []);
   const pace = useMemo(() => new Pace(), [stats?.streamID]);
   if (stats) pace.note(stats);
-  const name = (connection) => html`<span title=${addressOf(connection)}>${connection.name}</span>`;
-  const route = html`${modeName(config.mode)} ·
-  ${sources.map((each, index) => html`${index > 0 && ", "}${name(each)}`)} → ${name(target)}`;
+  const route = routeOf(config.mode, sources.map((each) => each.name), target.name);
   const comparable = [...sources, target].every((each) => each.spec.database);
   return html`
     <${PageHeader} title=${config.name} badge=${html`<${State} state=${stats?.status} />`} subtitle=${route}>
