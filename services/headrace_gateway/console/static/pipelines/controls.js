@@ -26,15 +26,20 @@ export function Controls({ pipeline, job, action, reload }) {
   const route = pipelinePath(pipeline.id);
   const ended = hasEnded(job);
   const resumable = job.state !== "Finished" && !pipeline.preview;
-  const opener = (label, Question) =>
-    html`<button key=${label} onClick=${() => setAsked({ Question })}>${label}</button>`;
+  const questions = [
+    resumable && ["Rescale", Rescale],
+    resumable && !ended && ["Restart", Restart],
+    ended ? ["Delete", Delete] : ["Stop", Stop],
+  ].filter(Boolean);
   const start = () => action.run(() => api.patch(route, { stop: "none" }).then(reload));
+  const opener = ([label, Question]) =>
+    html`<button key=${label} onClick=${() => setAsked({ Question })}>${label}</button>`;
+  const starter = html`<button class="primary" aria-busy=${action.busy} onClick=${start}>Start</button>`;
+  const about = { pipeline, route, reload, onClose: () => setAsked({}) };
 
   return html`
-    ${resumable && opener("Rescale", Rescale)} ${resumable && !ended && opener("Restart", Restart)}
-    ${ended ? opener("Delete", Delete) : opener("Stop", Stop)}
-    ${resumable && ended && html`<button class="primary" aria-busy=${action.busy} onClick=${start}>Start</button>`}
-    ${asked.Question && html`<${asked.Question} pipeline=${pipeline} route=${route} reload=${reload} onClose=${() => setAsked({})} />`}
+    ${questions.map(opener)} ${resumable && ended && starter}
+    ${asked.Question && html`<${asked.Question} ...${about} />`}
   `;
 }
 
@@ -131,7 +136,7 @@ function Delete({ pipeline, route, onClose }) {
       <p>
         Its script, state and jobs go for good, and so do the slots that it made. What it has written stays.
       </p>
-      ${blocked && html`<${Checkbox} label="Leave behind what cannot be reached" checked=${force} onChange=${setForce} />`}
+      ${blocked && html`<${Checkbox} label="Delete it all the same" checked=${force} onChange=${setForce} />`}
     <//>
   `;
 }

@@ -13,7 +13,7 @@ GROUP BY 1;
   },
   {
     name: "Top three in each window",
-    about: "The busiest auctions, every two seconds",
+    about: "The auctions with the most bids",
     query: `CREATE TABLE events WITH (connector = 'nexmark', event_rate = 1000);
 
 CREATE VIEW bids AS
@@ -53,7 +53,7 @@ WHERE b.price >= a.reserve;
   },
   {
     name: "Live view",
-    about: "A table that follows a query. Put in your servers",
+    about: "Needs your own databases",
     query: `-- {{ SHOP }} stands for the variable HEADRACE_SECRET_SHOP of Headrace's services.
 CREATE TABLE orders (id BIGINT PRIMARY KEY, customer_id INT, total DECIMAL(10, 2)) WITH (
   connector = 'cdc', database_type = 'mysql', table = 'orders',

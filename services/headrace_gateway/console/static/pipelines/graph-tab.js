@@ -31,8 +31,8 @@ export function GraphTab({ graph, job, metrics }) {
       <${Card}>
         <${Graph} graph=${graph} metrics=${metrics} chosen=${chosen} onChoose=${setId} />
         <footer class="hint">
-          Back pressure is the share of time spent waiting for what comes next. The slow part is just below
-          the last operator that has any.
+          Back pressure is the share of time spent waiting for what comes next. The slow part is below the
+          last operator that has any.
         </footer>
       <//>
       <section class="stack" aria-label="The chosen operator">

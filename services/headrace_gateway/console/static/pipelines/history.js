@@ -48,10 +48,10 @@ export function Errors({ graph, errors }) {
 const JOB_COLUMNS = [
   { label: "Job", class: "optional", cell: (job) => html`<code>${job.pub_id}</code>` },
   { label: "State", cell: (job) => html`<${State} state=${job.state} />` },
-  { label: "Started", cell: (job) => moment(job.start_time) },
+  { label: "Started", class: "wrap", cell: (job) => moment(job.start_time) },
   {
     label: "Ran for",
-    class: "number",
+    class: "number optional",
     cell: (job) => duration(job.start_time && job.finish_time && (job.finish_time - job.start_time) / 1e6),
   },
   { label: "Bad records", class: "number optional", cell: (job) => count(job.dropped_rows) },

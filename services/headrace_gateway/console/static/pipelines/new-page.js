@@ -50,18 +50,19 @@ export default function NewPipeline() {
           <${Verdict} draft=${draft} check=${check} onGoTo=${(fault) => editor.current.goTo(fault)} />
         </footer>
       </section>
-      <${Preview} preview=${preview} action=${action} />
+      <${Preview} preview=${preview} text=${draft.text} action=${action} />
       <${Shelf} editor=${editor} />
     </div>
     ${starting && html`<${StartDialog} query=${draft.text} onClose=${() => setStarting(false)} />`}
   `;
 }
 
-function Preview({ preview: { begun, job, warnings, error, end }, action }) {
+function Preview({ preview: { query, job, warnings, error, end }, text, action }) {
   const current = !action.busy && !action.error && job;
   const controls =
     current &&
     html`
+      ${query !== text && html`<span class="hint">Of an earlier script</span>`}
       <${State} state=${job.state} />
       ${!hasEnded(job) && html`<button class="small" onClick=${end}>Stop the preview</button>`}
     `;
@@ -76,7 +77,7 @@ function Preview({ preview: { begun, job, warnings, error, end }, action }) {
       `;
     }
     if (error) return html`<${Problem} error=${error} />`;
-    if (begun || action.busy) return html`<${Loading}>Waiting for the job…<//>`;
+    if (query || action.busy) return html`<${Loading}>Waiting for the job…<//>`;
     return html`
       <${Empty} title="Nothing has been previewed yet">
         <p>A preview runs the script for up to a minute and shows its rows here. It writes to no sink.</p>

@@ -13,7 +13,7 @@ const RETRY_MS = 2000;
 const NUMBER = /^-?\d+(\.\d+)?(e[-+]?\d+)?$/i;
 
 const DOUBTS = {
-  gap: "Some of the output is not shown: only its last 10,000 rows or changes are kept for a late or slow reader.",
+  gap: "Rows may be missing or out of date here, since only the last 10,000 rows or changes are kept.",
   withdrawn: "A recovery has taken back rows that were shown. Some may be here twice.",
 };
 

@@ -1,7 +1,7 @@
 /** One pipeline, and its newest job. */
 
 import { api } from "../lib/api.js";
-import { count, duration, plural, rate, timeOfDay } from "../lib/format.js";
+import { count, duration, rate, timeOfDay } from "../lib/format.js";
 import { useAction, useLoad } from "../lib/hooks.js";
 import { html, useState } from "../lib/preact.js";
 import { navigate } from "../lib/router.js";
@@ -114,7 +114,7 @@ function figures({ pipeline, graph, job, metrics, checkpoints }) {
       value: rate(metrics.now(written.length ? written : sinksOf(graph), "messages_recv")),
     },
     { label: "Highest back pressure", value: percent(metrics.now(graph.nodes, "backpressure")) },
-    { label: "Parallelism", value: pipeline.parallelism, note: plural(job.tasks, "task") },
+    { label: "Parallelism", value: pipeline.parallelism },
     {
       label: "Last checkpoint",
       value: timeOfDay(last && last.finish_time / 1000),
@@ -133,8 +133,9 @@ function OutputTab({ job }) {
 }
 
 function Script({ pipeline: { query } }) {
+  const masked = query.includes("********");
   async function copy() {
-    const replaces = ![query, ""].includes(savedDraft().trim() && savedDraft());
+    const replaces = savedDraft().trim() && savedDraft() !== query;
     const question = {
       title: "Replace your draft?",
       text: "The editor holds a script that has not been started.",
@@ -147,7 +148,7 @@ function Script({ pipeline: { query } }) {
   return html`
     <${Card} title="Script" actions=${html`<button onClick=${copy}>Edit a copy</button>`}>
       <${SqlEditor} text=${query} readOnly />
-      ${query.includes("********") && html`<footer class="hint">Secrets show as ********. In a copy, put them in again.</footer>`}
+      ${masked && html`<footer class="hint">Secrets are hidden. In a copy, put them in again.</footer>`}
     <//>
   `;
 }

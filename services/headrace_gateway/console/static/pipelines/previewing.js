@@ -7,7 +7,7 @@ import { apiKey } from "../lib/session.js";
 import { hasEnded, jobPath, pipelinePath } from "./jobs.js";
 
 export function usePreview() {
-  const [id, setId] = useState();
+  const [begun, setBegun] = useState();
   const current = useRef();
 
   function end() {
@@ -32,10 +32,10 @@ export function usePreview() {
       api.patch(pipelinePath(preview.id), { stop: "immediate" }, { key, keepalive: true }).catch(() => {});
     if (signal.aborted) return stop();
     signal.addEventListener("abort", stop);
-    setId(preview.id);
+    setBegun({ id: preview.id, query });
   }
 
-  return { start, end, ...useJob(id) };
+  return { start, end, query: begun?.query, ...useJob(begun?.id) };
 }
 
 /** A pipeline's job and its warnings, followed until it has ended. */
@@ -49,5 +49,5 @@ function useJob(id) {
     return (last.current = { job, warnings });
   }
   const { data, error } = useLoad(id && load, [id], { every: 1000 });
-  return { begun: Boolean(id), error, ...data };
+  return { error, ...data };
 }

@@ -72,7 +72,7 @@ export function Shelf({ editor }) {
             />`,
         )}
         <${Loaded} from=${known}>
-          ${() => !tables.length && html`<p class="hint">No tables are saved. Declare them with CREATE TABLE, as the examples do.</p>`}
+          ${() => !tables.length && html`<p class="hint">No tables are saved. Use CREATE TABLE.</p>`}
         <//>
       </div>
     <//>

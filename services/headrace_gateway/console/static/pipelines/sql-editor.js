@@ -40,7 +40,7 @@ class Editor {
 
   /** `onChange` gets `{text, inString}` after each edit or move. `onRun` is for Ctrl-Enter. */
   constructor(host, { text, readOnly = false, onChange, onRun }) {
-    // In a shadow root CodeMirror adopts a style sheet. Elsewhere it adds a <style>, which the policy refuses.
+    // In a shadow root CodeMirror adopts a style sheet. Elsewhere it adds one, which the policy refuses.
     const root = host.attachShadow({ mode: "open" });
     const label = cm.EditorView.contentAttributes.of({ "aria-label": "SQL" });
     const shared = [
@@ -106,6 +106,7 @@ class Editor {
 function editing(onChange, onRun) {
   const run = { key: "Mod-Enter", run: () => (onRun(), true) };
   return [
+    cm.EditorView.domEventHandlers({ beforeinput: typeOver }),
     cm.history(),
     cm.lintGutter(),
     cm.highlightActiveLine(),
@@ -121,6 +122,17 @@ function editing(onChange, onRun) {
       if (docChanged || selectionSet) onChange({ text: state.doc.toString(), inString: inString(state) });
     }),
   ];
+}
+
+/** Left to do this itself, Chromium keeps the old text's colour in an inline style, against the policy. */
+function typeOver({ inputType, data }, view) {
+  const { from, to } = view.state.selection.main;
+  if (inputType !== "insertText" || from === to || !data) return false;
+  // A bracket or a quote goes around the selection.
+  if (!view.state.facet(cm.EditorView.inputHandler).some((handle) => handle(view, from, to, data))) {
+    view.dispatch(view.state.replaceSelection(data), { userEvent: "input.type", scrollIntoView: true });
+  }
+  return true;
 }
 
 function inString(state) {

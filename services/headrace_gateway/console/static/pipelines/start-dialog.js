@@ -32,7 +32,7 @@ export function StartDialog({ query, onClose }) {
     >
       <${TextField} label="Name" required maxlength="255" value=${name} onChange=${setName} />
       <${Settings} value=${settings} onChange=${setSettings} />
-      <${Checkbox} label="Also show here what each INSERT writes" checked=${shown} onChange=${setShown} />
+      <${Checkbox} label="Show what it writes in an Output tab" checked=${shown} onChange=${setShown} />
       <${Problem} error=${action.error} />
     <//>
   `;
