@@ -8,6 +8,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 from nats.aio.client import Client
 
+from headrace.errors import Interrupted
 from headrace.service import Service
 from headrace.store import Transaction
 from headrace_gateway.log_feed import LogFeed
@@ -30,6 +31,12 @@ class Context:
     @property
     def connected(self) -> bool:
         return self._nats is not None and self._nats.is_connected
+
+    @property
+    def nats(self) -> Client:
+        if self._nats is None or not self.connected:
+            raise Interrupted("NATS cannot be reached.", remedy="Check that it runs, and HEADRACE_NATS_URL.")
+        return self._nats
 
     async def nudge(self, *subjects: str) -> None:
         for subject in subjects if self.connected else ():

@@ -1,4 +1,4 @@
-"""`GET /overview`, which must agree with the routes that tell of one thing."""
+"""The overview, and the other routes that the console needs beyond those of one stream's present state."""
 
 import pytest
 
@@ -40,6 +40,9 @@ def test_the_latest_stream_shows_with_its_figures_or_its_error(http, streams, ne
     assert (shown["id"], shown["status"], shown["rows"], shown["tables"]) == (run.id, "RUNNING", 4, 3)
     assert shown["chunksCompleted"] == shown["chunksPlanned"] == 3
     assert (shown["lagSeconds"] >= 0, shown["lastError"]) == (True, None)
+    points = wait_for(run, lambda: (found := run.get("trend")["points"]) and found[-1]["rows"] == 4 and found)
+    assert [point["seconds"] for point in points] == sorted({point["seconds"] for point in points})
+    assert 0 < points[-1]["seconds"] <= line(http, "configs", run.config_id)["stream"]["seconds"]
     first, second = streams.verify(run.config_id), streams.verify(run.config_id)
     assert ok(http.get(f"/stream-configs/{run.config_id}/verifications")) == [second, first]
     assert line(http, "configs", run.config_id)["stream"]["id"] == run.id

@@ -13,6 +13,7 @@ from headrace_gateway.streams_api import (
     overview,
     streams,
     system,
+    trends,
     verifying,
 )
 
@@ -30,5 +31,6 @@ ROUTERS = (
     constraints.router,
     verifying.router,
     streams.router,
+    trends.router,
     logs.router,
 )

@@ -9,7 +9,14 @@ import { Loaded, Notice, Problem } from "../parts/states.js";
 import { kindOf, KINDS } from "./kinds.js";
 
 const TLS_LOOKS = {
-  mode: { label: "TLS" },
+  mode: {
+    label: "TLS",
+    choices: {
+      require: "Encrypt",
+      "verify-ca": "Verify the issuer",
+      "verify-full": "Verify the issuer and the host name",
+    },
+  },
   ca: { label: "Certificate authority", lines: true, placeholder: "PEM. By default, the system's" },
   client_cert: { label: "Client certificate", lines: true, placeholder: "PEM" },
   client_key: { label: "Client key", lines: true, placeholder: "PEM" },

@@ -6,7 +6,7 @@ const RETRY_MS = 3000;
 
 /**
  * Runs `load(signal)` whenever `inputs` change, and again `every` ms after each answer while the tab shows.
- * The last data stays through an error. A falsy `load` loads nothing.
+ * `every` may be a function of the data. The last data stays through an error. A falsy `load` loads nothing.
  * @returns {{data: any, error: Error | undefined, reload: () => Promise<void>}}
  */
 export function useLoad(load, inputs, { every } = {}) {
@@ -28,9 +28,10 @@ export function useLoad(load, inputs, { every } = {}) {
       );
       if (signal.aborted) return;
       setState((before) => ({ ...(before.subject === subject && before), ...outcome, subject }));
-      const pause = outcome.error?.status === 0 ? RETRY_MS : every;
+      const pause = outcome.error?.status === 0 ? RETRY_MS : pauseAfter(outcome.data);
       if (pause) timer = setTimeout(runWhenShown, pause);
     }
+    const pauseAfter = (data) => (typeof every === "function" ? every(data) : every);
     function runWhenShown() {
       if (document.hidden) document.addEventListener("visibilitychange", run, { once: true });
       else run();

@@ -1,31 +1,46 @@
-/** What this tab has seen of each stream's counters, from which come its rate and its charts. */
+/** Each stream's recent counters, from which come its rate and its charts. */
 
-const KEPT_SECONDS = 15 * 60;
-const GAP_SECONDS = 15;
+import { api, path } from "./api.js";
+
+const KEPT_MINUTES = 15;
 
 // Loads commit a chunk at a time, so a shorter window would swing between nothing and a spike.
 const WINDOW_SECONDS = 6;
 
+/**
+ * @typedef {object} Reading
+ * @property {number} time In seconds, by the browser's clock.
+ * @property {number} seconds The stream's own clock, which stands still in a pause.
+ * @property {number} rows
+ * @property {number | null} lagSeconds
+ * @property {number} [rate]
+ */
+
+/** @type {Map<string, Reading[]>} */
 const trends = new Map();
 
-/**
- * Notes a reading, and gives the stream's readings with their rates, oldest first.
- * @param {{rows: number, seconds: number, lag?: number}} reading `seconds` is the stream's own clock.
- * @returns {{time: number, rate?: number, lag?: number}[]}
- */
-export function record(streamId, reading) {
-  const time = Date.now() / 1000;
-  const kept = trend(streamId).filter((each) => each.time > time - KEPT_SECONDS && each.time < time);
-  // A hidden tab measures nothing, which a chart should show as a gap.
-  if (time - kept.at(-1)?.time > GAP_SECONDS) kept.push({ time: kept.at(-1).time + 1 });
-  const base =
-    kept.find((each) => each.time >= time - WINDOW_SECONDS && each.rows !== undefined) ?? kept.at(-1);
-  const seconds = reading.seconds - base?.seconds;
-  const rate = seconds > 0.5 ? (reading.rows - base.rows) / seconds : undefined;
-  trends.set(streamId, [...kept, { ...reading, time, rate }]);
-  return trend(streamId);
-}
-
+/** Oldest first. */
 export function trend(streamId) {
   return trends.get(streamId) ?? [];
+}
+
+/** Adds a reading, and gives it with its rate. */
+export function record(streamId, { rows, seconds, lagSeconds }, time = Date.now() / 1000) {
+  const kept = trend(streamId).filter((each) => each.time > time - KEPT_MINUTES * 60 && each.time < time);
+  const base = kept.findLast((each) => each.seconds <= seconds - WINDOW_SECONDS) ?? kept[0];
+  const rate = seconds - base?.seconds > 0.5 ? (rows - base.rows) / (seconds - base.seconds) : undefined;
+  const reading = { time, seconds, rows, lagSeconds, rate };
+  trends.set(streamId, [...kept, reading]);
+  return reading;
+}
+
+/** Fills in from the gateway what happened while this tab was not looking. */
+export async function recall(streamId, signal) {
+  const query = { minutes: KEPT_MINUTES };
+  const { now, points } = await api.get(path`/streams/${streamId}/trend`, { query, signal });
+  const skew = Date.now() - Date.parse(now);
+  const newer = trend(streamId).filter((each) => !(each.seconds <= points.at(-1)?.seconds));
+  trends.delete(streamId);
+  for (const point of points) record(streamId, point, (Date.parse(point.timestamp) + skew) / 1000);
+  for (const reading of newer) record(streamId, reading, reading.time);
 }

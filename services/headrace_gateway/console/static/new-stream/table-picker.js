@@ -20,7 +20,7 @@ export function TablePicker({ draft, onChange }) {
   return html`
     <${Card}
       title="Tables"
-      actions=${html`<${Search} label="Filter tables" value=${search} onChange=${setSearch} />`}
+      actions=${html` <${Search} label="Filter tables" value=${search} onChange=${setSearch} /> `}
     >
       <div class="row tick-all">
         <${Checkbox}
@@ -29,11 +29,11 @@ export function TablePicker({ draft, onChange }) {
           indeterminate=${shownTicked > 0 && shownTicked < shown.length}
           onChange=${(on) => tick(shown, on)}
         />
-        <span class="muted" role="status"
-          >${count(ticked.size)} of ${plural(tables.length, "table")} ticked</span
-        >
+        <span class="muted" role="status">
+          ${count(ticked.size)} of ${plural(tables.length, "table")} ticked
+        </span>
       </div>
-      ${!shown.length && html`<${Empty} title="No table matches the filter" />`}
+      ${!shown.length && html` <${Empty} title="No table matches the filter" /> `}
       <div
         class="ticks"
         role="group"
@@ -54,9 +54,11 @@ export function TablePicker({ draft, onChange }) {
       </div>
       ${
         takesEveryTable(draft) &&
-        html`<footer class="hint">
-          With all ticked, the stream takes the tables that are created later too.
-        </footer>`
+        html`
+          <footer class="hint">
+            With all ticked, the stream takes the tables that are created later too.
+          </footer>
+        `
       }
     <//>
   `;

@@ -15,10 +15,15 @@ export const MAIN_FIELDS = [
   "upload.prefix",
 ];
 
+const RULES = { fail: "Fails the stream", null: "Becomes NULL", skip: "Has its row rejected" };
+
 export const RULE_LOOKS = {
-  onBadValue: { label: "A value that the target cannot hold" },
-  onZeroDate: { label: "A zero date from MySQL" },
-  onSchemaChange: { label: "A change of a table's structure" },
+  onBadValue: { label: "A value that the target cannot hold", choices: RULES },
+  onZeroDate: { label: "A zero date from MySQL", choices: RULES },
+  onSchemaChange: {
+    label: "A change of a table's structure",
+    choices: { follow: "Is made in the target too", stop: "Stops the stream" },
+  },
 };
 
 export function targetLooks({ mode, snapshot, target, writing }) {

@@ -11,8 +11,7 @@ import { Services } from "./services.js";
 async function loadOverview(signal) {
   const overview = await api.get("/overview", { signal });
   for (const { stream } of overview.configs.filter((config) => config.stream?.status === "RUNNING")) {
-    const { id, rows, seconds, lagSeconds } = stream;
-    stream.rate = record(id, { rows, seconds, lag: lagSeconds }).at(-1).rate;
+    stream.rate = record(stream.id, stream).rate;
   }
   return overview;
 }

@@ -5,8 +5,11 @@ import { html } from "../lib/preact.js";
 export function Field({ label, hint, wide, children }) {
   return html`
     <div class="field ${wide ? "wide" : ""}">
-      <label><span>${label}</span>${children}</label>
-      ${hint && html`<p class="hint">${hint}</p>`}
+      <label>
+        <span>${label}</span>
+        ${children}
+      </label>
+      ${hint && html` <p class="hint">${hint}</p> `}
     </div>
   `;
 }
@@ -30,18 +33,18 @@ export function TextField({ label, hint, wide, value, onChange, ...input }) {
 export function Select({ value, options, onChange, placeholder, ...select }) {
   return html`
     <select value=${value ?? ""} onChange=${(event) => onChange(event.target.value)} ...${select}>
-      ${placeholder && html`<option value="" disabled>${placeholder}</option>`}
+      ${placeholder && html` <option value="" disabled>${placeholder}</option> `}
       ${options
         .map((option) => (Array.isArray(option) ? option : [option, option]))
-        .map(([value, label]) => html`<option key=${value} value=${value}>${label}</option>`)}
+        .map(([value, label]) => html` <option key=${value} value=${value}>${label}</option> `)}
     </select>
   `;
 }
 
 export function SelectField({ label, hint, wide, ...select }) {
-  return html`<${Field} label=${label} hint=${hint} wide=${wide}
-    ><${Select} aria-label=${label} ...${select}
-  /><//>`;
+  return html`
+    <${Field} label=${label} hint=${hint} wide=${wide}><${Select} aria-label=${label} ...${select} /><//>
+  `;
 }
 
 export function Checkbox({ label, onChange, ...input }) {

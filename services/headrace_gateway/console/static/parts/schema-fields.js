@@ -5,16 +5,12 @@ import { html } from "../lib/preact.js";
 import { atPath, fieldsOf, withPath } from "../lib/schemas.js";
 import { Checkbox, Field, SelectField, TextField } from "./fields.js";
 
-const SPELLINGS = {
-  csv: "CSV",
-  jsonl: "JSON Lines",
-  "verify-ca": "Verify the issuer",
-  "verify-full": "Verify the issuer and the host name",
-};
+const SPELLINGS = { csv: "CSV", jsonl: "JSON Lines", dmy: "Day first", mdy: "Month first" };
 const choiceName = (choice) => SPELLINGS[choice] ?? (/^[a-z_]+$/.test(choice) ? sentence(choice) : choice);
 
 /**
- * `looks` has what a schema cannot say, by dotted path: `label`, `hint`, `placeholder`, `lines` and `hidden`.
+ * `looks` has what a schema cannot say, by dotted path: `label`, `hint`, `placeholder`, `lines`, `hidden`,
+ * and names for its `choices`.
  * `only` or `except` list the paths to show.
  */
 export function SchemaFields({ schema, value, onChange, looks = {}, only, except = [] }) {
@@ -40,18 +36,21 @@ function SchemaField({
   hint,
   placeholder,
   lines,
+  choices,
   required,
   value,
   onChange,
 }) {
   const common = { label, hint, value, required, onChange };
   if (schema.type === "boolean") {
-    return html`<${Checkbox} label=${label} checked=${value ?? schema.default} onChange=${onChange} />`;
+    return html` <${Checkbox} label=${label} checked=${value ?? schema.default} onChange=${onChange} /> `;
   }
   if (schema.enum) {
-    const choices = schema.enum.filter(Boolean).map((choice) => [choice, choiceName(choice)]);
-    const options = schema.default || required ? choices : [["", placeholder ?? "Default"], ...choices];
-    return html`<${SelectField} ...${common} value=${value ?? schema.default} options=${options} />`;
+    const named = schema.enum
+      .filter(Boolean)
+      .map((choice) => [choice, choices?.[choice] ?? choiceName(choice)]);
+    const options = schema.default || required ? named : [["", placeholder ?? "Default"], ...named];
+    return html` <${SelectField} ...${common} value=${value ?? schema.default} options=${options} /> `;
   }
   if (schema.type === "array" || lines) {
     const isList = schema.type === "array";
@@ -72,14 +71,10 @@ function SchemaField({
   if (schema.type === "integer") {
     const take = (text) => onChange(text && Number(text));
     const range = { min: schema.minimum, max: schema.maximum };
-    return html`<${TextField}
-      ...${common}
-      ...${range}
-      type="number"
-      placeholder=${shownDefault}
-      onChange=${take}
-    />`;
+    return html`
+      <${TextField} ...${common} ...${range} type="number" placeholder=${shownDefault} onChange=${take} />
+    `;
   }
   const secret = schema.format === "password" && { type: "password", autocomplete: "new-password" };
-  return html`<${TextField} ...${common} ...${secret} placeholder=${shownDefault} />`;
+  return html` <${TextField} ...${common} ...${secret} placeholder=${shownDefault} /> `;
 }

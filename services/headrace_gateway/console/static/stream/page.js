@@ -28,7 +28,7 @@ async function loadSetup(id, signal) {
   return { config, sources, target };
 }
 
-/** While a stream is active it is the latest, so only then is the history not asked. */
+/** While a stream is active it is the latest, so the history need not be asked. */
 async function loadStats(id, known, signal) {
   const latest = async () =>
     (await api.get(path`/stream-configs/${id}/history`, { query: { limit: 1 }, signal }))[0]?.id;
@@ -36,23 +36,31 @@ async function loadStats(id, known, signal) {
   if (!streamId) return null;
   const stats = await api.get(path`/streams/${streamId}/stats`, { signal });
   const { counter, duration } = stats.nodes[1].stat;
-  if (stats.status === "RUNNING")
-    record(streamId, { rows: counter, seconds: duration / 1e9, lag: stats.reliability?.lagSeconds });
+  const reading = { rows: counter, seconds: duration / 1e9, lagSeconds: stats.reliability?.lagSeconds };
+  if (stats.status === "RUNNING") record(streamId, reading);
   return stats;
 }
 
+const pollingPause = (stats) => (isActive(stats?.status) ? 1500 : 4000);
+
 export default function StreamPage({ id }) {
   const setup = useLoad((signal) => loadSetup(id, signal), [id]);
-  const stats = useLoad((signal) => loadStats(id, stats.data, signal), [id], { every: 1500 });
+  const stats = useLoad((signal) => loadStats(id, stats.data, signal), [id], { every: pollingPause });
   if (setup.error?.status === 404 || (stats.error?.status === 404 && !isActive(stats.data?.status))) {
-    return html`<${Empty} title="There is no such stream"
-      ><p>It may have been deleted.</p>
-      <a href="#/">Go to the overview</a><//
-    >`;
+    return html`
+      <${Empty} title="There is no such stream">
+        <p>It may have been deleted.</p>
+        <a href="#/">Go to the overview</a>
+      <//>
+    `;
   }
   return html`
     <${Loaded} from=${setup}>
-      ${(setup) => html`<${Loaded} from=${stats}>${(data) => html`<${Stream} ...${setup} stats=${data} reload=${stats.reload} />`}<//>`}
+      ${(setup) => html`
+        <${Loaded} from=${stats}>
+          ${(data) => html` <${Stream} ...${setup} stats=${data} reload=${stats.reload} /> `}
+        <//>
+      `}
     <//>
   `;
 }
@@ -63,21 +71,31 @@ function Stream({ config, sources, target, stats, reload }) {
   useEffect(() => void startProblems.delete(config.id), []);
   const pace = useMemo(() => new Pace(), [stats?.streamID]);
   if (stats) pace.note(stats);
-  const route = routeOf(config.mode, sources.map((each) => each.name), target.name);
+  const route = routeOf(
+    config.mode,
+    sources.map((each) => each.name),
+    target.name,
+  );
   const comparable = [...sources, target].every((each) => each.spec.database);
   return html`
-    <${PageHeader} title=${config.name} badge=${html`<${State} state=${stats?.status} />`} subtitle=${route}>
+    <${PageHeader}
+      title=${config.name}
+      badge=${html` <${State} state=${stats?.status} /> `}
+      subtitle=${route}
+    >
       <${Controls} config=${config} stats=${stats} action=${action} reload=${reload} />
     <//>
     <${Problem} error=${action.error ?? (!stats && !action.busy && startProblem)} />
     <${Problem} title="The stream failed" error=${stats?.error} />
-    ${stats?.reliability?.warning && html`<${Notice} tone="warn"><p>${stats.reliability.warning}</p><//>`}
+    ${stats?.reliability?.warning && html` <${Notice} tone="warn"><p>${stats.reliability.warning}</p><//> `}
     ${
       stats
-        ? html`<${Summary} config=${config} stats=${stats} pace=${pace} />`
-        : html`<${Card}
-            ><${Empty} title="This stream has not run yet"><p>Read its check below, and start it.</p><//><//
-          >`
+        ? html` <${Summary} config=${config} stats=${stats} pace=${pace} /> `
+        : html`
+            <${Card}>
+              <${Empty} title="This stream has not run yet"><p>Read its check below, and start it.</p><//>
+            <//>
+          `
     }
     <${Details}
       key=${Boolean(stats)}
@@ -116,7 +134,9 @@ function Details(properties) {
 }
 
 function Configuration({ config }) {
-  return html`<${Card}>
-    <pre class="scroll tall ddl" tabindex="0">${JSON.stringify(config, null, 2)}</pre>
-  <//>`;
+  return html`
+    <${Card}>
+      <pre class="scroll tall ddl" tabindex="0">${JSON.stringify(config, null, 2)}</pre>
+    <//>
+  `;
 }

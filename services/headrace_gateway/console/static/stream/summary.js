@@ -1,29 +1,17 @@
 /** A stream at a glance: its phase, its figures and its charts. */
 
-import { bytes, count, dateTime, duration, plural, rate } from "../lib/format.js";
+import { bytes, count, dateTime, duration, plural } from "../lib/format.js";
 import { html } from "../lib/preact.js";
 import { isActive, PHASES } from "../lib/streams.js";
-import { trend } from "../lib/trends.js";
-import { Chart } from "../parts/chart.js";
 import { Figures } from "../parts/layout.js";
+import { Charts } from "./charts.js";
 import { isCopied, rowsLeft } from "./estimates.js";
 
 export function Summary({ config, stats, pace }) {
-  const readings = trend(stats.streamID);
-  const series = (field) => readings.map((each) => [each.time, each[field] ?? null]);
-  const syncs = config.mode === "cdc";
   return html`
     ${isActive(stats.status) && html`<${Phases} config=${config} stats=${stats} />`}
     <${Figures} items=${figures(stats, pace)} />
-    ${
-      (stats.status === "RUNNING" || readings.length > 2) &&
-      html`
-        <div class="columns">
-          <${Chart} label="Rows written" points=${series("rate")} format=${rate} />
-          ${syncs && html`<${Chart} label="Lag" points=${series("lag")} format=${duration} color="--second" />`}
-        </div>
-      `
-    }
+    <${Charts} config=${config} stats=${stats} />
   `;
 }
 

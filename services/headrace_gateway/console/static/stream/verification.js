@@ -40,11 +40,13 @@ export function Verification({ config, comparable }) {
   const verify = (repair) => post(`${route}/verify`, { repair, wait: 0 });
 
   if (!comparable) {
-    return html`<${Card}
-      ><${Empty} title="This stream cannot be verified"
-        ><p>Verification is for copies between MySQL, MariaDB and PostgreSQL.</p><//
-      ><//
-    >`;
+    return html`
+      <${Card}>
+        <${Empty} title="This stream cannot be verified">
+          <p>Verification is for copies between MySQL, MariaDB and PostgreSQL.</p>
+        <//>
+      <//>
+    `;
   }
   function content(all) {
     const shown = all.find((each) => each.id === chosen) ?? all[0];
@@ -54,21 +56,25 @@ export function Verification({ config, comparable }) {
       <div class="row spread">
         ${
           shown
-            ? html`<${Select}
-                aria-label="Verification"
-                value=${shown.id}
-                options=${all.map((each) => [each.id, name(each)])}
-                onChange=${setChosen}
-              />`
-            : html`<p class="muted">
-                Not verified yet. A verification compares every value at both ends, and changes nothing.
-              </p>`
+            ? html`
+                <${Select}
+                  aria-label="Verification"
+                  value=${shown.id}
+                  options=${all.map((each) => [each.id, name(each)])}
+                  onChange=${setChosen}
+                />
+              `
+            : html`
+                <p class="muted">
+                  Not verified yet. A verification compares every value at both ends, and changes nothing.
+                </p>
+              `
         }
         <div class="row">
           ${
             !running &&
             shown?.verdict === "different" &&
-            html`<button onClick=${async () => (await confirm(REPAIR)) && verify(true)}>Repair</button>`
+            html` <button onClick=${async () => (await confirm(REPAIR)) && verify(true)}>Repair</button> `
           }
           <button
             class=${running ? "" : "primary"}
@@ -80,10 +86,10 @@ export function Verification({ config, comparable }) {
         </div>
       </div>
       <${Problem} error=${action.error} />
-      ${shown && html`<${Result} verification=${(shown === running && live.data) || shown} />`}
+      ${shown && html` <${Result} verification=${(shown === running && live.data) || shown} /> `}
     `;
   }
-  return html`<${Loaded} from=${list}>${content}<//>`;
+  return html` <${Loaded} from=${list}>${content}<//> `;
 }
 
 function Result({ verification }) {
@@ -100,7 +106,7 @@ function Result({ verification }) {
     { label: "Table", class: "name", sort: (table) => table.table, cell: (table) => table.table },
     {
       label: "Result",
-      cell: (table) => html`<${Badge} tone=${TONES[table.verdict]}>${sentence(table.verdict)}<//>`,
+      cell: (table) => html` <${Badge} tone=${TONES[table.verdict]}>${sentence(table.verdict)}<//> `,
     },
     figure("Source rows", "sourceRows", "optional"),
     figure("Target rows", "targetRows", "optional"),
@@ -112,12 +118,17 @@ function Result({ verification }) {
     any("problem") && { label: "Problem", class: "wrap", cell: (table) => table.problem },
   ];
   return html`
-    <${Notice} tone=${TONES[verdict] ?? "busy"} title=${headline(verification)}>
+    <${Notice} tone=${error ? "bad" : (TONES[verdict] ?? "busy")} title=${headline(verification)}>
       <p>${error ?? (status === "RUNNING" ? activity : `It took ${duration(seconds)}.`)}</p>
-      ${notes.map((note) => html`<p>${note}</p>`)}
+      ${notes.map((note) => html` <p>${note}</p> `)}
     <//>
-    ${tables.length > 0 && html`<${Card}><${Table} label="Verified tables" tall columns=${columns} rows=${tables} /><//>`}
-    ${tables.filter((table) => table.findings.length).map((table) => html`<${Findings} key=${table.table} table=${table} />`)}
+    ${
+      tables.length > 0 &&
+      html` <${Card}><${Table} label="Verified tables" tall columns=${columns} rows=${tables} /><//> `
+    }
+    ${tables
+      .filter((table) => table.findings.length)
+      .map((table) => html` <${Findings} key=${table.table} table=${table} /> `)}
   `;
 }
 
