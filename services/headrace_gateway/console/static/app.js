@@ -2,7 +2,7 @@
 
 import { reachable } from "./lib/api.js";
 import { NUMBERS_ARE_EXACT } from "./lib/exact.js";
-import { html, useRef } from "./lib/preact.js";
+import { html, useEffect, useRef } from "./lib/preact.js";
 import { usePath } from "./lib/router.js";
 import { apiKey, signOut } from "./lib/session.js";
 import { useShared } from "./lib/shared.js";
@@ -22,6 +22,14 @@ export function App() {
   const online = useShared(reachable);
   const path = usePath();
   const main = useRef();
+  const shownPath = useRef(path);
+  // As when a document loads, a new page begins at its top, for the eye and for the keyboard.
+  useEffect(() => {
+    if (shownPath.current === path) return;
+    shownPath.current = path;
+    main.current?.focus({ preventScroll: true });
+    scrollTo(0, 0);
+  }, [path]);
   if (!key) return html`<${SignIn} />`;
   return html`
     <button class="skip" onClick=${() => main.current.focus()}>Skip to the content</button>

@@ -100,7 +100,10 @@ export function ConnectionDialog({ saved, kinds = Object.keys(KINDS), onSaved, o
         />
       </div>
       <${Loaded} from=${schemas}>${fields}<//>
-      ${saved && html`<p class="hint">A secret left blank is kept, unless the host, endpoint or account changes.</p>`}
+      ${
+        saved &&
+        html` <p class="hint">A secret left blank is kept, unless the host, endpoint or account changes.</p> `
+      }
       ${tested === draft && html`<${Notice} tone="good">The connection works.<//>`}
       <${Problem} error=${testing.error ?? saving.error} />
     <//>

@@ -74,9 +74,20 @@ export default function Connections() {
     ${last.works && html`<${Notice} tone="good">${last.connection.name} works.<//>`}
     <${Card}>
       <${Loaded} from=${connections}>
-        ${(rows) => html`<${Table} label="Connections" columns=${columns} rows=${rows} rowKey=${(row) => row.id} empty=${empty} />`}
+        ${(rows) => html`
+          <${Table}
+            label="Connections"
+            columns=${columns}
+            rows=${rows}
+            rowKey=${(row) => row.id}
+            empty=${empty}
+          />
+        `}
       <//>
     <//>
-    ${editing && html`<${ConnectionDialog} ...${editing} onSaved=${saved} onClose=${() => setEditing(undefined)} />`}
+    ${
+      editing &&
+      html` <${ConnectionDialog} ...${editing} onSaved=${saved} onClose=${() => setEditing(undefined)} /> `
+    }
   `;
 }

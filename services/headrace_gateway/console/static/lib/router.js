@@ -17,5 +17,4 @@ export function usePath() {
 
 export function navigate(path) {
   location.hash = path;
-  scrollTo(0, 0);
 }

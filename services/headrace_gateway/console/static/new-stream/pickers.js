@@ -27,7 +27,10 @@ export function ConnectionPicker({ label, kinds, connections, reloadConnections,
         onChange=${(id) => onChange(fitting.find((each) => each.id === id))}
       />
       <button type="button" onClick=${() => setAdding(true)}>New connection</button>
-      ${adding && html`<${ConnectionDialog} kinds=${kinds} onSaved=${added} onClose=${() => setAdding(false)} />`}
+      ${
+        adding &&
+        html` <${ConnectionDialog} kinds=${kinds} onSaved=${added} onClose=${() => setAdding(false)} /> `
+      }
     </div>
   `;
 }

@@ -28,7 +28,15 @@ export function ReviewStep({ draft, onBack }) {
   }
 
   return html`
-    ${!report && !check.error && html`<div class="card"><${Loading}>Asking both ends. Nothing is changed yet…<//></div>`}
+    ${
+      !report &&
+      !check.error &&
+      html`
+        <div class="card">
+          <${Loading}>Asking both ends. Nothing is changed yet…<//>
+        </div>
+      `
+    }
     <${Problem} title="The check could not be made" error=${check.error} />
     ${report && html`<${CheckReport} report=${report} />`}
     <${Problem} error=${saving.error ?? starting.error} />

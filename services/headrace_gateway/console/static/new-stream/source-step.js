@@ -59,7 +59,11 @@ export function SourceStep({ draft, change, schemaOf, onNext, ...connections }) 
       <${Problem} error=${!database && databases.error} retry=${databases.reload} />
     <//>
     ${database && html`<${Tables} draft=${draft} change=${change} />`}
-    ${source && !isDatabase(source) && html`<${Files} key=${source.id} draft=${draft} change=${change} schemaOf=${schemaOf} />`}
+    ${
+      source &&
+      !isDatabase(source) &&
+      html` <${Files} key=${source.id} draft=${draft} change=${change} schemaOf=${schemaOf} /> `
+    }
     <div class="row wizard-buttons">
       <a class="button" href="#/">Cancel</a>
       <button class="primary" disabled=${!ready} onClick=${onNext}>Continue</button>
@@ -85,7 +89,11 @@ function Tables({ draft, change }) {
   return html`
     <${Card} title="Tables">
       <${Loaded} from=${found}>
-        ${() => html`<${Empty} title="No tables here"><p>This database has none, or this login may not see them.</p><//>`}
+        ${() => html`
+          <${Empty} title="No tables here">
+            <p>This database has none, or this login may not see them.</p>
+          <//>
+        `}
       <//>
     <//>
   `;

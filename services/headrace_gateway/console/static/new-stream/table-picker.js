@@ -20,7 +20,7 @@ export function TablePicker({ draft, onChange }) {
   return html`
     <${Card}
       title="Tables"
-      actions=${html` <${Search} label="Filter tables" value=${search} onChange=${setSearch} /> `}
+      actions=${html`<${Search} label="Filter tables" value=${search} onChange=${setSearch} />`}
     >
       <div class="row tick-all">
         <${Checkbox}
@@ -33,7 +33,7 @@ export function TablePicker({ draft, onChange }) {
           ${count(ticked.size)} of ${plural(tables.length, "table")} ticked
         </span>
       </div>
-      ${!shown.length && html` <${Empty} title="No table matches the filter" /> `}
+      ${!shown.length && html`<${Empty} title="No table matches the filter" />`}
       <div
         class="ticks"
         role="group"

@@ -38,13 +38,17 @@ export function confirm(asked) {
   return new Promise((resolve) => question.set({ ...asked, resolve }));
 }
 
+function answer(agreed) {
+  question.get()?.resolve(agreed);
+  question.set(null);
+}
+
+// A question must not outlast the page that asked it.
+addEventListener("hashchange", () => answer(false));
+
 export function Confirmation() {
   const asked = useShared(question);
   if (!asked) return null;
-  function answer(agreed) {
-    question.set(null);
-    asked.resolve(agreed);
-  }
   return html`
     <${Dialog}
       title=${asked.title}

@@ -9,7 +9,7 @@ export function Field({ label, hint, wide, children }) {
         <span>${label}</span>
         ${children}
       </label>
-      ${hint && html` <p class="hint">${hint}</p> `}
+      ${hint && html`<p class="hint">${hint}</p>`}
     </div>
   `;
 }
@@ -33,10 +33,10 @@ export function TextField({ label, hint, wide, value, onChange, ...input }) {
 export function Select({ value, options, onChange, placeholder, ...select }) {
   return html`
     <select value=${value ?? ""} onChange=${(event) => onChange(event.target.value)} ...${select}>
-      ${placeholder && html` <option value="" disabled>${placeholder}</option> `}
+      ${placeholder && html`<option value="" disabled>${placeholder}</option>`}
       ${options
         .map((option) => (Array.isArray(option) ? option : [option, option]))
-        .map(([value, label]) => html` <option key=${value} value=${value}>${label}</option> `)}
+        .map(([value, label]) => html`<option key=${value} value=${value}>${label}</option>`)}
     </select>
   `;
 }

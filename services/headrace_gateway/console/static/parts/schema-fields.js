@@ -1,4 +1,4 @@
-/** Form fields made from one of the API's schemas. What is left blank is not sent, so the API's default counts. */
+/** Form fields made from one of the API's schemas. A blank one is not sent, so its default counts. */
 
 import { sentence } from "../lib/format.js";
 import { html } from "../lib/preact.js";
@@ -43,14 +43,14 @@ function SchemaField({
 }) {
   const common = { label, hint, value, required, onChange };
   if (schema.type === "boolean") {
-    return html` <${Checkbox} label=${label} checked=${value ?? schema.default} onChange=${onChange} /> `;
+    return html`<${Checkbox} label=${label} checked=${value ?? schema.default} onChange=${onChange} />`;
   }
   if (schema.enum) {
     const named = schema.enum
       .filter(Boolean)
       .map((choice) => [choice, choices?.[choice] ?? choiceName(choice)]);
     const options = schema.default || required ? named : [["", placeholder ?? "Default"], ...named];
-    return html` <${SelectField} ...${common} value=${value ?? schema.default} options=${options} /> `;
+    return html`<${SelectField} ...${common} value=${value ?? schema.default} options=${options} />`;
   }
   if (schema.type === "array" || lines) {
     const isList = schema.type === "array";
@@ -76,5 +76,5 @@ function SchemaField({
     `;
   }
   const secret = schema.format === "password" && { type: "password", autocomplete: "new-password" };
-  return html` <${TextField} ...${common} ...${secret} placeholder=${shownDefault} /> `;
+  return html`<${TextField} ...${common} ...${secret} placeholder=${shownDefault} />`;
 }

@@ -21,7 +21,10 @@ export function Charts({ config, stats: { streamID, status } }) {
   return html`
     <div class="columns">
       <${Chart} label="Rows written" points=${series("rate")} format=${rate} />
-      ${config.mode === "cdc" && html`<${Chart} label="Lag" points=${series("lagSeconds")} format=${duration} color="--second" />`}
+      ${
+        config.mode === "cdc" &&
+        html` <${Chart} label="Lag" points=${series("lagSeconds")} format=${duration} color="--second" /> `
+      }
     </div>
   `;
 }

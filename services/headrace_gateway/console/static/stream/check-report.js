@@ -86,7 +86,14 @@ ${statements.map((each) => `${each};`).join("\n\n")}</pre>`
         : none("No statement would be run"),
   };
   return html`
-    ${report.ok && html`<${Notice} tone="good" title="Nothing stands in the way"><p>${summary(report)}</p><//>`}
+    ${
+      report.ok &&
+      html`
+        <${Notice} tone="good" title="Nothing stands in the way">
+          <p>${summary(report)}</p>
+        <//>
+      `
+    }
     ${report.problems.map(
       ({ side, problem, fix }) => html`
         <${Notice} tone="bad" title="${sentence(side)}: ${problem}">${fix && html`<p>${fix}</p>`}<//>
@@ -101,7 +108,8 @@ ${statements.map((each) => `${each};`).join("\n\n")}</pre>`
 function summary({ tables, resumes }) {
   if (resumes) return "A start would go on from where the last run ended.";
   const total = (field) => tables.reduce((sum, table) => sum + table[field], 0);
-  return `${plural(tables.length, "table")} with about ${plural(total("estimatedRows"), "row")} (${bytes(total("estimatedSizeBytes"))}).`;
+  const [rows, size] = [plural(total("estimatedRows"), "row"), bytes(total("estimatedSizeBytes"))];
+  return `${plural(tables.length, "table")} with about ${rows} (${size}).`;
 }
 
 /** Each caveat once, with the columns that have it. */

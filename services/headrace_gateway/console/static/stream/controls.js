@@ -8,6 +8,7 @@ import { confirm } from "../parts/dialog.js";
 import { confirmLosses } from "./starting.js";
 
 const KEEPS_LOG = "Until then, the source must keep its log, which can fill its disk.";
+const TABLES_STAY = "The target's tables stay.";
 const DROPS_SLOT = "Its place in the log is forgotten, and a replication slot that it made is dropped.";
 
 export function Controls({ config, stats, action, reload }) {
@@ -25,11 +26,12 @@ export function Controls({ config, stats, action, reload }) {
     if (await ask("Stop", text)) await steer("stop");
   }
   async function reset() {
-    const text = `${syncs ? DROPS_SLOT : "Its progress is forgotten."} The next start begins anew. The target's tables stay.`;
+    const lost = syncs ? DROPS_SLOT : "Its progress is forgotten.";
+    const text = `${lost} The next start begins anew. ${TABLES_STAY}`;
     if (await ask("Reset", text)) await api.post(`${route}/reset`);
   }
   async function remove() {
-    const text = `Its settings, runs and logs are deleted. ${syncs ? DROPS_SLOT : ""} The target's tables stay.`;
+    const text = `Its settings, runs and logs are deleted. ${syncs ? DROPS_SLOT : ""} ${TABLES_STAY}`;
     if (await ask("Delete", text)) await api.delete(route).then(() => navigate("/"));
   }
 
@@ -50,7 +52,11 @@ export function Controls({ config, stats, action, reload }) {
     ${button("Start", start, "primary")}`;
   }
   return html`
-    ${stats.status === "PAUSED" ? button("Resume", () => steer("resume"), "primary") : button("Pause", () => steer("pause"))}
+    ${
+      stats.status === "PAUSED"
+        ? button("Resume", () => steer("resume"), "primary")
+        : button("Pause", () => steer("pause"))
+    }
     ${button("Stop", stop)}
   `;
 }

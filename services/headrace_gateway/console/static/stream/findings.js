@@ -10,7 +10,7 @@ const COLUMNS = [
   {
     label: "Row",
     class: "key",
-    cell: ({ finding, first }) => first && html` <${RowValues} row=${finding.key} /> `,
+    cell: ({ finding, first }) => first && html`<${RowValues} row=${finding.key} />`,
   },
   { label: "Column", class: "name key", cell: ({ column }) => column?.name },
   { label: "In the source", class: "wrap side", cell: (line) => side(line, "source", "target", "missing") },
@@ -42,9 +42,9 @@ export function Findings({ table }) {
 
 /** `onlyHere` is the kind of finding whose row only this side has. */
 function side({ finding, column }, own, other, onlyHere) {
-  if (column) return html` <${Marked} value=${column[own]} other=${column[other]} /> `;
-  if (finding.kind === "differing") return html` <span class="muted">Differs</span> `;
-  if (finding.kind !== onlyHere) return html` <span class="toned bad">No such row</span> `;
+  if (column) return html`<${Marked} value=${column[own]} other=${column[other]} />`;
+  if (finding.kind === "differing") return html`<span class="muted">Differs</span>`;
+  if (finding.kind !== onlyHere) return html`<span class="toned bad">No such row</span>`;
   return html`
     <span class="muted">${finding.rows > 1 ? `${count(finding.rows)} more such rows` : "Has the row"}</span>
   `;
@@ -52,7 +52,7 @@ function side({ finding, column }, own, other, onlyHere) {
 
 /** Marks what lies between the beginning and the end that both values share, so that even a space shows. */
 function Marked({ value, other }) {
-  if (!value || !other) return html` <${Value} value=${value} /> `;
+  if (!value || !other) return html`<${Value} value=${value} />`;
   const [own, theirs] = [[...value], [...other]];
   const shortest = Math.min(own.length, theirs.length);
   let [start, end] = [0, 0];
@@ -62,7 +62,7 @@ function Marked({ value, other }) {
   const middle = part(start, own.length - end);
   return html`
     <span class="value">
-      ${part(0, start)}${middle && html` <mark>${middle}</mark> `}${part(own.length - end)}
+      ${part(0, start)}${middle && html`<mark>${middle}</mark>`}${part(own.length - end)}
     </span>
   `;
 }

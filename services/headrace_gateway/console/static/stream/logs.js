@@ -56,7 +56,10 @@ export function Logs({ stats: { streamID } }) {
             rows=${entries.filter((entry) => matches(search, entry.message)).reverse()}
             empty=${html`<${Empty} title="No such entries" />`}
           />
-          ${entries.length === LIMIT && html`<footer class="hint">Only the last ${count(LIMIT)} entries are loaded.</footer>`}
+          ${
+            entries.length === LIMIT &&
+            html` <footer class="hint">Only the last ${count(LIMIT)} entries are loaded.</footer> `
+          }
         `}
       <//>
     <//>

@@ -11,7 +11,7 @@ const COLUMNS = [
   {
     label: "Kind",
     sort: (note) => note.kind,
-    cell: ({ kind }) => html` <${Badge} tone=${kind === "hint" ? "idle" : "warn"}>${sentence(kind)}<//> `,
+    cell: ({ kind }) => html`<${Badge} tone=${kind === "hint" ? "idle" : "warn"}>${sentence(kind)}<//>`,
   },
   { label: "Table", class: "name", sort: (note) => note.table ?? "", cell: (note) => note.table },
   { label: "Subject", class: "name optional", cell: (note) => note.subject },
@@ -19,8 +19,8 @@ const COLUMNS = [
 ];
 
 export function NotesTable({ notes }) {
-  const empty = html` <${Empty} title="Nothing is left out or changed" /> `;
-  return html` <${Table} label="Notes" tall columns=${COLUMNS} rows=${notes} empty=${empty} /> `;
+  const empty = html`<${Empty} title="Nothing is left out or changed" />`;
+  return html`<${Table} label="Notes" tall columns=${COLUMNS} rows=${notes} empty=${empty} />`;
 }
 
 export function Notes({ stats }) {
@@ -28,7 +28,7 @@ export function Notes({ stats }) {
   const report = useLoad(load, [stats.streamID, stats.phase]);
   return html`
     <${Card}>
-      <${Loaded} from=${report}> ${({ notes }) => html` <${NotesTable} notes=${notes} /> `} <//>
+      <${Loaded} from=${report}> ${({ notes }) => html`<${NotesTable} notes=${notes} />`} <//>
     <//>
   `;
 }

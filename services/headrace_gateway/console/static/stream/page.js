@@ -58,7 +58,7 @@ export default function StreamPage({ id }) {
     <${Loaded} from=${setup}>
       ${(setup) => html`
         <${Loaded} from=${stats}>
-          ${(data) => html` <${Stream} ...${setup} stats=${data} reload=${stats.reload} /> `}
+          ${(data) => html`<${Stream} ...${setup} stats=${data} reload=${stats.reload} />`}
         <//>
       `}
     <//>
@@ -78,19 +78,15 @@ function Stream({ config, sources, target, stats, reload }) {
   );
   const comparable = [...sources, target].every((each) => each.spec.database);
   return html`
-    <${PageHeader}
-      title=${config.name}
-      badge=${html` <${State} state=${stats?.status} /> `}
-      subtitle=${route}
-    >
+    <${PageHeader} title=${config.name} badge=${html`<${State} state=${stats?.status} />`} subtitle=${route}>
       <${Controls} config=${config} stats=${stats} action=${action} reload=${reload} />
     <//>
     <${Problem} error=${action.error ?? (!stats && !action.busy && startProblem)} />
     <${Problem} title="The stream failed" error=${stats?.error} />
-    ${stats?.reliability?.warning && html` <${Notice} tone="warn"><p>${stats.reliability.warning}</p><//> `}
+    ${stats?.reliability?.warning && html`<${Notice} tone="warn"><p>${stats.reliability.warning}</p><//>`}
     ${
       stats
-        ? html` <${Summary} config=${config} stats=${stats} pace=${pace} /> `
+        ? html`<${Summary} config=${config} stats=${stats} pace=${pace} />`
         : html`
             <${Card}>
               <${Empty} title="This stream has not run yet"><p>Read its check below, and start it.</p><//>

@@ -69,7 +69,10 @@ export function Tables({ config, stats, pace, reload }) {
   const shown = tables.filter((table) => matches(search, table.name, table.target));
   return html`
     <${Card}
-      actions=${tables.length > 10 && html`<${Search} label="Filter tables" value=${search} onChange=${setSearch} />`}
+      actions=${
+        tables.length > 10 &&
+        html` <${Search} label="Filter tables" value=${search} onChange=${setSearch} /> `
+      }
     >
       <${Table}
         label="Tables"
@@ -80,7 +83,17 @@ export function Tables({ config, stats, pace, reload }) {
         empty=${empty}
       />
     <//>
-    ${resyncing && html`<${Resync} config=${config} table=${resyncing} reload=${reload} onClose=${() => setResyncing(undefined)} />`}
+    ${
+      resyncing &&
+      html`
+        <${Resync}
+          config=${config}
+          table=${resyncing}
+          reload=${reload}
+          onClose=${() => setResyncing(undefined)}
+        />
+      `
+    }
   `;
 }
 

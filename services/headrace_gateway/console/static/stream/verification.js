@@ -74,7 +74,7 @@ export function Verification({ config, comparable }) {
           ${
             !running &&
             shown?.verdict === "different" &&
-            html` <button onClick=${async () => (await confirm(REPAIR)) && verify(true)}>Repair</button> `
+            html`<button onClick=${async () => (await confirm(REPAIR)) && verify(true)}>Repair</button>`
           }
           <button
             class=${running ? "" : "primary"}
@@ -86,10 +86,10 @@ export function Verification({ config, comparable }) {
         </div>
       </div>
       <${Problem} error=${action.error} />
-      ${shown && html` <${Result} verification=${(shown === running && live.data) || shown} /> `}
+      ${shown && html`<${Result} verification=${(shown === running && live.data) || shown} />`}
     `;
   }
-  return html` <${Loaded} from=${list}>${content}<//> `;
+  return html`<${Loaded} from=${list}>${content}<//>`;
 }
 
 function Result({ verification }) {
@@ -106,7 +106,7 @@ function Result({ verification }) {
     { label: "Table", class: "name", sort: (table) => table.table, cell: (table) => table.table },
     {
       label: "Result",
-      cell: (table) => html` <${Badge} tone=${TONES[table.verdict]}>${sentence(table.verdict)}<//> `,
+      cell: (table) => html`<${Badge} tone=${TONES[table.verdict]}>${sentence(table.verdict)}<//>`,
     },
     figure("Source rows", "sourceRows", "optional"),
     figure("Target rows", "targetRows", "optional"),
@@ -120,20 +120,21 @@ function Result({ verification }) {
   return html`
     <${Notice} tone=${error ? "bad" : (TONES[verdict] ?? "busy")} title=${headline(verification)}>
       <p>${error ?? (status === "RUNNING" ? activity : `It took ${duration(seconds)}.`)}</p>
-      ${notes.map((note) => html` <p>${note}</p> `)}
+      ${notes.map((note) => html`<p>${note}</p>`)}
     <//>
     ${
       tables.length > 0 &&
-      html` <${Card}><${Table} label="Verified tables" tall columns=${columns} rows=${tables} /><//> `
+      html`<${Card}><${Table} label="Verified tables" tall columns=${columns} rows=${tables} /><//>`
     }
     ${tables
       .filter((table) => table.findings.length)
-      .map((table) => html` <${Findings} key=${table.table} table=${table} /> `)}
+      .map((table) => html`<${Findings} key=${table.table} table=${table} />`)}
   `;
 }
 
 function headline({ status, verdict, repair, tables }) {
-  const share = `${count(tables.filter((table) => table.verdict === verdict).length)} of ${plural(tables.length, "table")}`;
+  const alike = tables.filter((table) => table.verdict === verdict);
+  const share = `${count(alike.length)} of ${plural(tables.length, "table")}`;
   if (status === "RUNNING") return repair ? "Repairing…" : "Comparing…";
   if (status !== "FINISHED") return `The verification ${status === "STOPPED" ? "was stopped" : "failed"}`;
   if (verdict === "different") return `Different: ${share}`;
