@@ -79,6 +79,26 @@ def test_the_subtlest_differences_are_named_and_repaired(loads, source, target):
     assert target.value(versions) == untouched
 
 
+_MOVES = {
+    "digits": ("int NOT NULL", "1, 23", "a = 12, b = 3"),
+    "gaps": ("int", "NULL, 1", "a = 1, b = NULL"),
+    "commas": ("varchar(9) NOT NULL", "'a,', 'b'", "a = 'a', b = ',b'"),
+    "blanks": ("varchar(9)", "NULL, ''", "a = '', b = NULL"),
+}
+
+
+@routes()
+@pytest.mark.routine("mysql-postgres")
+def test_what_moves_to_the_next_column_is_found_in_a_table_that_is_otherwise_equal(loads, source, target):
+    for name, (kind, values, _) in _MOVES.items():
+        source.execute(f"CREATE TABLE {name} (id int PRIMARY KEY, a {kind}, b {kind})")
+        source.execute(f"INSERT INTO {name} VALUES (1, {values})")
+    config_id = loads.run(source, target).finished().config_id
+    target.execute(";".join(f"UPDATE {name} SET {move}" for name, (*_, move) in _MOVES.items()))
+
+    assert found(loads.verify(config_id)) == {(name, "differing", "1", "a", "b") for name in _MOVES}
+
+
 @routes(("postgres", "mysql"), ("postgres", "mysql"))
 @pytest.mark.exhaustive
 def test_a_repair_gets_past_foreign_keys_and_unique_values_and_sets_off_no_cascade(loads, source, target):

@@ -1,10 +1,12 @@
 """MySQL's values in the forms in which a verification compares them."""
 
 import re
+from collections.abc import Sequence
 from functools import partial
+from itertools import groupby
 
 from headrace.connectors.contract import Snapshot
-from headrace.connectors.database.verifying.speller import LONGEST, Form, Joined, Speller
+from headrace.connectors.database.verifying.speller import LONGEST, Form, Joined, Part, Speller
 from headrace.connectors.mysql import wire
 from headrace.connectors.mysql.binlog.places import end_of_log
 from headrace.connectors.mysql.letters import has_all_letters
@@ -62,7 +64,7 @@ class MySQLSpeller(Speller):
         text = value if as_it_is else f"CONVERT({value} USING utf8mb4)"
         if whole := _converts_whole(value, text, column):
             text = f"IF({whole}, {text}, CONCAT(CHAR(0 USING utf8mb4), CONVERT(HEX({value}) USING utf8mb4)))"
-        return f"RTRIM({text})" if form is Form.UNPADDED else text
+        return f"RTRIM({text})" if form is Form.UNPADDED and column.base_type != "char" else text
 
     def text(self, spelt: str) -> str:
         exact = "utf8mb4_nopad_bin" if self.session.is_mariadb else "utf8mb4_0900_bin"
@@ -74,9 +76,14 @@ class MySQLSpeller(Speller):
     def number(self, digest: str, digits: int) -> str:
         return f"CAST(CONV(LEFT({digest}, {digits}), 16, 10) AS SIGNED)"
 
-    async def joined(self, line: str, between: str, rows: str, order: str, most: int) -> Joined | None:
+    async def joined(self, parts: Sequence[Part], rows: str, order: str, most: int) -> Joined | None:
+        # Columns cost a quarter less as GROUP_CONCAT's own arguments, where a NULL would drop the row.
+        arguments = [self.text("''")]
+        for is_solid, run in groupby(parts, lambda part: part.is_solid):
+            for value, end, _ in run if is_solid else [Part(self.line(list(run)), "")]:
+                arguments += [value, self.session.literal(f",{end}," if end else ",")]
         # InnoDB reads a range of keys in their order anyway, and sorting would cost all that this saves.
-        whole = f"GROUP_CONCAT({line} SEPARATOR {self.session.literal(between)})"
+        whole = f"GROUP_CONCAT({', '.join(arguments)} SEPARATOR '')"
         [(count, digest)] = await self.session.fetch(f"SELECT COUNT(*), {self.digest(whole)} {rows}")
         was_cut = await self.session.scalar("SELECT @@warning_count")
         return None if was_cut else (count, digest)

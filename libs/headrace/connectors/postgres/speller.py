@@ -1,7 +1,9 @@
 """PostgreSQL's values in the forms in which a verification compares them."""
 
+from collections.abc import Sequence
+
 from headrace.connectors.contract import Snapshot
-from headrace.connectors.database.verifying.speller import LONGEST, Form, Joined, Speller
+from headrace.connectors.database.verifying.speller import LONGEST, Form, Joined, Part, Speller
 from headrace.connectors.postgres.sequences import advance
 from headrace.connectors.postgres.session import PostgresSession
 from headrace.connectors.postgres.snapshot import PostgresSnapshot
@@ -72,9 +74,9 @@ class PostgresSpeller(Speller):
     def number(self, digest: str, digits: int) -> str:
         return f"('x' || left({digest}, {digits}))::bit({4 * digits})::int8"
 
-    async def joined(self, line: str, between: str, rows: str, order: str, most: int) -> Joined | None:
-        lines = f"SELECT {line} AS line {rows} ORDER BY {order} LIMIT {most}"
-        whole = f"string_agg(line, {self.session.literal(between)})"
+    async def joined(self, parts: Sequence[Part], rows: str, order: str, most: int) -> Joined | None:
+        lines = f"SELECT {self.line(parts)} AS line {rows} ORDER BY {order} LIMIT {most}"
+        whole = "string_agg(line, ',') || ','"
         [(count, digest)] = await self.session.fetch(
             f"SELECT count(*), {self.digest(whole)} FROM ({lines}) l"
         )

@@ -25,7 +25,7 @@ _SORTED_ALIKE = (Kind.UUID, Kind.DATE, Kind.TIMESTAMP, Kind.INSTANT, Kind.BINARY
 _LISTED_ROWS = 300_000  # In memory at once. More wait on disk.
 _SPOOLED_BYTES = 32 << 20
 _TAKEN_ROWS = 1000
-_RANGE_ROWS = 10_000  # Whose lines fit a processor's cache.
+_RANGE_ROWS = 5000  # Whose lines fit a processor's cache.
 
 
 @dataclass(frozen=True)

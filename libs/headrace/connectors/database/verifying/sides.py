@@ -1,7 +1,8 @@
 """One table at one end, and the questions that its server answers about it.
 
-A row's *line* is its values in their forms, with a random token between them. No value can be made to hold
-that, so no other values give the same line, and it costs the servers far less than lengths or quoting would.
+A row's *line* is its values in their forms, with commas between. A random token follows each value that could
+hold a comma. No value can be made to hold that, so no other values give the same line, and it costs the
+servers far less than lengths or quoting would.
 A row's *id* is the digest of its key's line; without a key, of all that both servers spell alike.
 """
 
@@ -17,7 +18,7 @@ import pyarrow as pa
 from headrace.connectors.contract import Emit
 from headrace.connectors.database.verifying.ends import End
 from headrace.connectors.database.verifying.fields import Field
-from headrace.connectors.database.verifying.speller import LONGEST, Joined, Speller
+from headrace.connectors.database.verifying.speller import LONGEST, Joined, Part, Speller
 from headrace.messages.layout import Route
 from headrace.messages.plan import Rule
 from headrace.messages.progress import Chunk
@@ -28,9 +29,9 @@ SOURCE, TARGET = 0, 1
 BUCKET_DIGITS = 3
 SUM_DIGITS = 15
 _ID_DIGITS = 32
-_MOST_PIECES = 99  # PostgreSQL's functions take 100 arguments.
-_WIDEST_PIECE = 5 * LONGEST  # In bytes.
-_JOINED_BYTES = 512 << 20  # If every piece were that wide.
+_MOST_PARTS = 49  # PostgreSQL's functions take 100 arguments.
+_WIDEST_PART = 5 * LONGEST  # In bytes.
+_JOINED_BYTES = 512 << 20  # If every part were that wide.
 _TEXT = Type(kind=Kind.TEXT)
 
 Cells = tuple[str | None, ...]
@@ -67,33 +68,34 @@ class Side:
         digest = speller.text(speller.digest(text))
         return f"CASE WHEN CHAR_LENGTH({text}) > {LONGEST} THEN CONCAT({cut}, {digest}) ELSE {text} END"
 
-    def _line(self, places: Iterable[int]) -> str:
-        """CONCAT_WS leaves NULL out, so a mark follows whatever may be NULL."""
-        speller = self.end.speller
-        separator, mark = (speller.session.literal(sign + self.token) for sign in ",;")
-        pieces = []
-        for place in places:
-            field = self.fields[place]
-            pieces += [
-                self._cell(place) if field.is_long else self.values[place],
-                *[mark] * field.is_nullable,
-            ]
-        groups = [pieces[at : at + _MOST_PIECES] for at in range(0, len(pieces), _MOST_PIECES)] or [[mark]]
-        lines = [f"CONCAT_WS({speller.text(separator)}, {', '.join(group)})" for group in groups]
-        return lines[0] if len(lines) == 1 else f"CONCAT({', '.join(map(speller.digest, lines))})"
+    def _part(self, place: int) -> Part:
+        """A line leaves NULL out, so an end also follows whatever may be NULL."""
+        field = self.fields[place]
+        value = self._cell(place) if field.is_long else self.values[place]
+        is_free = field.shape.mask or any(form.is_free for form in field.forms)
+        is_bare = value == f"t.{self.end.session.quote(self.column(field).name)}"
+        end = self.token if is_free else ";" * field.is_nullable
+        return Part(value, end, is_bare and not field.is_nullable)
 
-    @cached_property
-    def line(self) -> str:
-        return self._line(range(len(self.fields)))
+    def _parts(self, places: Iterable[int]) -> list[Part]:
+        speller = self.end.speller
+        parts = [self._part(place) for place in places] or [Part("''", "")]
+        if len(parts) <= _MOST_PARTS:
+            return parts
+        groups = (parts[at : at + _MOST_PARTS] for at in range(0, len(parts), _MOST_PARTS))
+        return [Part(speller.digest(speller.line(group)), "") for group in groups]
+
+    def _digest(self, places: Iterable[int]) -> str:
+        return self.end.speller.digest(self.end.speller.line(self._parts(places)))
 
     @cached_property
     def digest(self) -> str:
-        return self.end.speller.digest(self.line)
+        return self._digest(range(len(self.fields)))
 
     @cached_property
     def id(self) -> str:
         exact = (place for place, field in enumerate(self.fields) if not field.readings)
-        return f"LEFT({self.end.speller.digest(self._line(self.key or exact))}, {_ID_DIGITS})"
+        return f"LEFT({self._digest(self.key or exact)}, {_ID_DIGITS})"
 
     @property
     def bucket(self) -> str:
@@ -115,9 +117,10 @@ class Side:
     async def joined(self, where: str) -> Joined | None:
         """One digest for all the rows. It is cheaper than a sum, but only tells when they are equal."""
         order = ", ".join(f"t.{self.end.session.quote(name)}" for name in self.table.key)
-        most = _JOINED_BYTES // (_WIDEST_PIECE * min(len(self.fields), _MOST_PIECES))
+        parts = self._parts(range(len(self.fields)))
+        most = _JOINED_BYTES // (_WIDEST_PART * len(parts))
         async with self.end.lent() as speller:
-            return await speller.joined(self.line, f".{self.token}", self.rows(where), order, most)
+            return await speller.joined(parts, self.rows(where), order, most)
 
     async def listing(self, conditions: Sequence[str], emit: Emit) -> None:
         """Each row's id, its digest and its key."""

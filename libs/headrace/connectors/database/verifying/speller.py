@@ -2,9 +2,11 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from enum import Enum, auto
+from typing import NamedTuple
 
 from headrace.connectors.contract import Snapshot
 from headrace.connectors.database.session import Session
@@ -34,6 +36,14 @@ class Form(Enum):
     def is_free(self) -> bool:
         """Whether it may be empty, or hold any character."""
         return self in (Form.TEXT, Form.UNPADDED, Form.BYTES, Form.ARRAY, Form.COMPACT_ARRAY)
+
+
+class Part(NamedTuple):
+    """One value's share of a row's line."""
+
+    value: str
+    end: str  # Text that follows the value, also if that is NULL. May be empty.
+    is_solid: bool = False  # A column as it stands, which is never NULL.
 
 
 class Speller(ABC):
@@ -75,9 +85,15 @@ class Speller(ABC):
     def number(self, digest: str, digits: int) -> str:
         """What its first digits, 15 at most, stand for."""
 
+    def line(self, parts: Sequence[Part]) -> str:
+        """The values that are not NULL and the ends, with commas between."""
+        literal = self.session.literal
+        pieces = (each for value, end, _ in parts for each in (value, end and literal(end)) if each)
+        return f"CONCAT_WS({self.text(literal(','))}, {', '.join(pieces)})"
+
     @abstractmethod
-    async def joined(self, line: str, between: str, rows: str, order: str, most: int) -> Joined | None:
-        """The rows' lines as one text, if it can in that order. None if they are too many or too long."""
+    async def joined(self, parts: Sequence[Part], rows: str, order: str, most: int) -> Joined | None:
+        """The rows' lines, each with a comma after it, if it can in that order. None if too many or long."""
 
     @abstractmethod
     def hashed(self, value: str, column: Column) -> str:
