@@ -142,9 +142,9 @@ class PostgresDatabase(Database):
     def _create(self, root):
         # Real databases rarely sort text by its bytes. Before 15 that takes a locale of the system.
         has_icu = root.connection.info.server_version >= 150000
-        collation = "TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en-US'" if has_icu else ""
+        options = "TEMPLATE template0 STRATEGY file_copy LOCALE_PROVIDER icu ICU_LOCALE 'en-US'" * has_icu
         root.execute(f"CREATE ROLE {self.user} LOGIN PASSWORD %s", [self.password])
-        root.execute(f"CREATE DATABASE {self.name} OWNER {self.user} {collation}")
+        root.execute(f"CREATE DATABASE {self.name} OWNER {self.user} {options}")
         if not has_icu:
             # From 15 on, this schema belongs to the database's owner anyway.
             self.admin.execute(f"ALTER SCHEMA public OWNER TO {self.user}")

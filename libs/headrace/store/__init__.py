@@ -44,6 +44,7 @@ class Store:
             "postgresql+asyncpg://",
             async_creator=connect,
             pool_pre_ping=ping,
+            pool_use_lifo=True,  # That connection has the statements prepared.
             hide_parameters=True,
         )
 

@@ -1,4 +1,7 @@
-"""The SQL that reads PostgreSQL's catalog. `$1` is a list of table OIDs unless said otherwise."""
+"""The SQL that reads PostgreSQL's catalog. `$1` is a list of table OIDs unless said otherwise.
+
+Arrays go in and out as oid[] or text[]. For any other type, the driver first runs a slow query of its own.
+"""
 
 from headrace.connectors.postgres.types import calls_user_function
 
@@ -104,7 +107,7 @@ INDEXES = f"""
 SELECT i.indrelid AS table, x.relname AS name, i.indisprimary AS primary, i.indisunique AS unique,
     m.amname AS method, i.indpred IS NOT NULL AS partial, x.relispartition AS inherited,
     {_names("(i.indkey::int2[])[0:i.indnkeyatts - 1]", "i.indrelid")} AS columns,
-    i.indoption::int2[] AS flags,
+    i.indoption::int2[]::oid[] AS flags,
     {_names("i.indkey::int2[]", "i.indrelid")} || {_uses("pg_class", "x.oid", "i.indrelid")} AS uses,
     pg_get_constraintdef(k.oid) AS constraint, {calls_user_function("pg_class", "x.oid")} AS calls,
     substr(pg_get_indexdef(x.oid), 1 + length(format(

@@ -26,7 +26,7 @@ LATERAL (SELECT coalesce(
        AND objid = c.oid AND deptype IN ('a', 'i')),
     c.oid) AS oid) t
 JOIN pg_class o ON o.oid = coalesce(pg_partition_root(t.oid), t.oid)
-WHERE n.nspname = ANY($1)
+WHERE n.nspname = ANY($1::text[])
 """
 
 # Each sequence in the schemas $1, and whether we may move it.
@@ -34,7 +34,7 @@ _SEQUENCES = """
 SELECT n.nspname, c.relname, has_schema_privilege(n.oid, 'USAGE')
     AND has_table_privilege(c.oid, 'SELECT') AND has_table_privilege(c.oid, 'UPDATE')
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-WHERE c.relkind = 'S' AND n.nspname = ANY($1)
+WHERE c.relkind = 'S' AND n.nspname = ANY($1::text[])
 """
 
 

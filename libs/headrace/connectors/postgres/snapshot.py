@@ -27,7 +27,7 @@ _BLOCKS_SOMEONE = """
 SELECT EXISTS (
     SELECT FROM pg_locks waiting JOIN pg_locks held USING (locktype, database, relation)
     WHERE NOT waiting.granted AND waiting.mode = 'AccessExclusiveLock'
-      AND held.granted AND held.pid = ANY($1))
+      AND held.granted AND held.pid::oid = ANY($1::oid[]))
 """
 
 

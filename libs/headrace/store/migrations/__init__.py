@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sqlalchemy import Connection, func, inspect, select
+from sqlalchemy import Connection, func, inspect, select, text
 from sqlalchemy.exc import ProgrammingError
 from sqlalchemy.schema import CreateSchema
 
@@ -26,9 +26,19 @@ async def migrate(store: Store) -> None:
         ) from error
 
 
+def _is_current(connection: Connection) -> bool:
+    """A migration's file is named for its version."""
+    if not inspect(connection).has_table("alembic_version", SCHEMA):
+        return False
+    newest = max(Path(__file__).with_name("versions").glob("v*.py"))
+    version = connection.scalar(text(f"SELECT version_num FROM {SCHEMA}.alembic_version"))
+    return newest.name.startswith(f"v{version}_")
+
+
 def _upgrade(connection: Connection) -> None:
-    # Task processes import this module and never migrate.
-    from alembic import command
+    if _is_current(connection):
+        return
+    from alembic import command  # It would take a fifth of every service's start.
     from alembic.config import Config
     from alembic.util import CommandError
 
