@@ -6,6 +6,7 @@ import typer
 
 from benchmarks.cdc import cdc
 from benchmarks.formats import formats
+from benchmarks.idle import idle
 from benchmarks.lag import lag
 from benchmarks.load import load
 from benchmarks.parquet import parquet
@@ -20,7 +21,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.callback(help="Measure Headrace against its peers. Needs Linux and an otherwise idle machine.")(
     interrupt_on_signals
 )
-for workload in (load, verify, parquet, cdc, lag, transaction, sql, formats, view):
+for workload in (load, verify, parquet, cdc, lag, transaction, sql, formats, view, idle):
     app.command()(workload)
 
 if __name__ == "__main__":

@@ -84,6 +84,7 @@ _ACTIVE = (
     .order_by(runs.c.created)
     .with_for_update(key_share=True, of=runs)
 )
+_LEAD = select(func.pg_advisory_xact_lock(_LEADER_LOCK))
 _ONE_ACTIVE = _ACTIVE.where(runs.c.id == bindparam("run"))
 _TASKS = select(tasks, (tasks.c.lease_until < func.clock_timestamp()).label("lost")).where(
     tasks.c.run_id == bindparam("run")
@@ -92,7 +93,7 @@ _TASKS = select(tasks, (tasks.c.lease_until < func.clock_timestamp()).label("los
 
 async def lead(tx: Transaction) -> None:
     """Wait until no other scheduler is at work, and keep them out until this transaction ends."""
-    await tx.execute(select(func.pg_advisory_xact_lock(_LEADER_LOCK)))
+    await tx.execute(_LEAD)
 
 
 async def active_runs(tx: Transaction, run_id: str | None = None) -> list[Run]:

@@ -89,14 +89,20 @@ async def active(tx: Transaction, config_id: str) -> Saved | None:
     return Saved.model_validate(row._asdict()) if row else None
 
 
-async def due(tx: Transaction) -> list[Due]:
-    query = select(
+_DUE = (
+    select(
         *runs.c["id", "lineage_id", "wanted", "step", "outcome", "error", "failures", "setbacks"],
         lineages.c.attempt,
         (runs.c.not_before > func.clock_timestamp()).label("backing_off"),
-    ).select_from(verifications.join(runs).join(lineages))
-    query = query.where(runs.c.status.in_(ACTIVE)).with_for_update(key_share=True, of=runs)
-    return [Due.model_validate(row._asdict() | {"draining_seconds": None}) for row in await tx.execute(query)]
+    )
+    .select_from(verifications.join(runs).join(lineages))
+    .where(runs.c.status.in_(ACTIVE))
+    .with_for_update(key_share=True, of=runs)
+)
+
+
+async def due(tx: Transaction) -> list[Due]:
+    return [Due.model_validate(row._asdict() | {"draining_seconds": None}) for row in await tx.execute(_DUE)]
 
 
 async def end(tx: Transaction, run: Due, status: Status, error: str | None) -> None:
