@@ -2,17 +2,22 @@
 
 from datetime import timedelta
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import Interval, bindparam, delete, func, select
 from sqlalchemy.dialects.postgresql import insert
 
 from headrace.store import Transaction
 from headrace.store.schema import services
 
+_UNTIL = func.now() + bindparam("lease", type_=Interval)
+_RENEWAL = (
+    insert(services)
+    .values(id=bindparam("service"), role=bindparam("its_role"), alive_until=_UNTIL)
+    .on_conflict_do_update(index_elements=["id"], set_={"alive_until": _UNTIL})
+)
+
 
 async def renew(tx: Transaction, service_id: str, role: str, seconds: float) -> None:
-    until = func.now() + timedelta(seconds=seconds)
-    row = insert(services).values(id=service_id, role=role, alive_until=until)
-    await tx.execute(row.on_conflict_do_update(index_elements=["id"], set_={"alive_until": until}))
+    await tx.execute(_RENEWAL, {"service": service_id, "its_role": role, "lease": timedelta(seconds=seconds)})
 
 
 async def leave(tx: Transaction, service_id: str) -> None:
