@@ -10,7 +10,9 @@ from benchmarks.idle import idle
 from benchmarks.lag import lag
 from benchmarks.load import load
 from benchmarks.parquet import parquet
+from benchmarks.scale import scale
 from benchmarks.sql.command import sql
+from benchmarks.tables import tables
 from benchmarks.transaction import transaction
 from benchmarks.verify import verify
 from benchmarks.view import view
@@ -21,7 +23,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.callback(help="Measure Headrace against its peers. Needs Linux and an otherwise idle machine.")(
     interrupt_on_signals
 )
-for workload in (load, verify, parquet, cdc, lag, transaction, sql, formats, view, idle):
+for workload in (load, tables, verify, parquet, cdc, lag, transaction, scale, sql, formats, view, idle):
     app.command()(workload)
 
 if __name__ == "__main__":

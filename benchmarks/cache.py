@@ -15,10 +15,10 @@ FOLDER = cache_folder() / "benchmarks"
 
 
 @contextmanager
-def claimed() -> Iterator[None]:
-    """Hold the folder, whose servers two benchmarks cannot share."""
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    with (FOLDER / "lock").open("w") as lock:
+def claimed(folder: Path = FOLDER) -> Iterator[None]:
+    """Hold a folder, whose servers two benchmarks cannot share."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -27,17 +27,18 @@ _MYSQL_SETTINGS = {
     "innodb-buffer-pool-size": "3G",
     "innodb-redo-log-capacity": "4G",
     "local-infile": "ON",
+    "binlog-expire-logs-seconds": "0",  # A backlog is kept from one sitting to the next.
 }
 
 
 @contextmanager
-def running(engine: str) -> Iterator["Database"]:
+def running(engine: str, folder: Path = cache.FOLDER) -> Iterator["Database"]:
     """Run "postgres" or "mysql", and yield the database that it always has."""
     if engine == "postgres":
-        with PostgresServer(cache.FOLDER / engine, "17", _POSTGRES_SETTINGS) as postgres:
+        with PostgresServer(folder / engine, "17", _POSTGRES_SETTINGS) as postgres:
             yield Postgres(postgres, "postgres")
     else:
-        with MySQLServer(cache.FOLDER / engine, "8.4", _MYSQL_SETTINGS) as mysql:
+        with MySQLServer(folder / engine, "8.4", _MYSQL_SETTINGS) as mysql:
             yield MySQL(mysql, "mysql")
 
 
@@ -115,8 +116,16 @@ class Database(ABC):
         """Call it with each number from 1, inside the server and without waiting for the disk each time."""
 
     @abstractmethod
-    def load_csv(self, table: str, path: Path) -> None:
-        """Fill a table from a file without a header, and leave it as an established table would be."""
+    def load_csv(self, table: str, definition: str, path: Path) -> None:
+        """Make a table with the key `id` from a file without a header, as an established table would be."""
+
+    @abstractmethod
+    def keep_log(self, table: str) -> str:
+        """Keep the table's changes from now on, and return a bookmark for `options_from`."""
+
+    @abstractmethod
+    def options_from(self, bookmark: str) -> dict[str, str]:
+        """Return a CDC source's options that start there. The log stays for the next run."""
 
     @abstractmethod
     def drop(self, name: str) -> None:
@@ -148,15 +157,25 @@ class Postgres(Database):
         self.run("VACUUM ANALYZE")  # Or the server would, during someone's run.
         self.run("CHECKPOINT")
 
-    def load_csv(self, table: str, path: Path) -> None:
-        with (
-            psycopg.connect(self.url) as connection,
-            connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT csv)") as copy,
-            path.open("rb") as file,
-        ):
-            while block := file.read(1 << 20):
-                copy.write(block)
+    def load_csv(self, table: str, definition: str, path: Path) -> None:
+        with psycopg.connect(self.url) as connection, path.open("rb") as file:
+            connection.execute(f"CREATE TABLE {table} ({definition})")
+            with connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT csv, FREEZE)") as copy:
+                while block := file.read(1 << 20):
+                    copy.write(block)
+            connection.execute(f"ALTER TABLE {table} ADD PRIMARY KEY (id)")
         self.run(f"VACUUM (FREEZE, ANALYZE) {table}")
+
+    def keep_log(self, table: str) -> str:
+        self.run(f"CREATE PUBLICATION kept FOR TABLE {table}")
+        self.run("SELECT pg_create_logical_replication_slot('kept', 'pgoutput')")
+        return "kept"
+
+    def options_from(self, bookmark: str) -> dict[str, str]:
+        drop = "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = 'read'"
+        self.run(drop)
+        self.run(f"SELECT pg_copy_logical_replication_slot('{bookmark}', 'read')")
+        return {"replicationSlot": "read", "publicationName": bookmark}
 
     def drop(self, name: str) -> None:
         self.run(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")  # Its idle slots go with it.
@@ -201,11 +220,21 @@ class MySQL(Database):
         finally:
             self.run("SET GLOBAL sync_binlog = DEFAULT, GLOBAL innodb_flush_log_at_trx_commit = DEFAULT")
 
-    def load_csv(self, table: str, path: Path) -> None:
+    def load_csv(self, table: str, definition: str, path: Path) -> None:
         file = pymysql.converters.escape_string(str(path))
         fields = "FIELDS TERMINATED BY ',' OPTIONALLY ENCLOSED BY '\"'"
-        self.run(f"LOAD DATA LOCAL INFILE '{file}' INTO TABLE {table} {fields}")
-        self.run(f"ANALYZE TABLE {table}")
+        with self.connect() as cursor:
+            cursor.execute("SET sql_log_bin = 0")
+            cursor.execute(f"CREATE TABLE {table} ({definition}, PRIMARY KEY (id))")
+            cursor.execute(f"LOAD DATA LOCAL INFILE '{file}' INTO TABLE {table} {fields}")
+            cursor.execute(f"ANALYZE TABLE {table}")
+
+    def keep_log(self, table: str) -> str:
+        [(file, offset, *_)] = self.run("SHOW BINARY LOG STATUS")
+        return f"{file}:{offset}"
+
+    def options_from(self, bookmark: str) -> dict[str, str]:
+        return {"binlogPosition": bookmark}
 
     def drop(self, name: str) -> None:
         self.run(f"DROP DATABASE IF EXISTS {name}")

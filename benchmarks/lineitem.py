@@ -43,19 +43,23 @@ def source(home: Database, scale: float) -> Database:
         print(f"Filling {home.server.name} with {TABLE} at scale {scale}", file=sys.stderr)
         home.drop(database.name)
         home.run(f"CREATE DATABASE {database.name}")
-        database.run(f"CREATE TABLE {TABLE} ({DEFINITION}, PRIMARY KEY (id))")
-        database.load_csv(TABLE, _csv(scale))
+        load_all(database, scale)
         filled.touch()
     return database
 
 
+def load_all(database: Database, scale: float) -> None:
+    """Make the table."""
+    database.load_csv(TABLE, DEFINITION, _csv(scale))
+
+
 def load_first(database: Database, table: str, rows: int) -> None:
-    """Fill a table of the same definition with the first rows."""
+    """Make a table of the same definition with the first rows."""
     scale = math.ceil(rows / 50_000) / 100  # A hundredth has about 60,000.
     with _csv(scale).open("rb") as lines, tempfile.NamedTemporaryFile() as first:
         first.writelines(islice(lines, rows))
         first.flush()
-        database.load_csv(table, Path(first.name))
+        database.load_csv(table, DEFINITION, Path(first.name))
 
 
 def fingerprint(database: Database) -> tuple[int, int]:

@@ -17,16 +17,25 @@ _VALUES = ", ".join(list(COLUMNS)[1:])
 
 @contextmanager
 def source(home: Database, transactions: int, *, filled: bool = True) -> Iterator[Database]:
-    """Yield a database with four rows for each transaction to come, and `CALL trade(n)` to make the nth."""
-    rows = transactions * _ROWS_PER_TRANSACTION
+    """Yield a new database that is `set_up`."""
     with home.scratch("trading") as database:
-        for table in (TABLE, "samples"):
-            database.run(f"CREATE TABLE {table} ({DEFINITION}, PRIMARY KEY (id))")
-        lineitem.load_first(database, "samples", rows)
-        if filled:
-            lineitem.load_first(database, TABLE, rows)
-        database.create_procedure("trade", _statements(transactions))
+        set_up(database, transactions, filled=filled)
         yield database
+
+
+def set_up(database: Database, transactions: int, *, filled: bool = True) -> None:
+    """Make the table, and `CALL trade(n)` to make the nth transaction."""
+    first_rows(database, transactions, "samples")
+    if filled:
+        first_rows(database, transactions)
+    else:
+        database.run(f"CREATE TABLE {TABLE} ({DEFINITION}, PRIMARY KEY (id))")
+    database.create_procedure("trade", _statements(transactions))
+
+
+def first_rows(database: Database, transactions: int, table: str = TABLE) -> None:
+    """Make a table with four rows for each transaction to come."""
+    lineitem.load_first(database, table, transactions * _ROWS_PER_TRANSACTION)
 
 
 def last_key(transactions: int, number: int) -> int:
