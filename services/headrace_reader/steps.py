@@ -1,8 +1,12 @@
 """The reader's part in each step of an attempt."""
 
+from datetime import UTC, datetime
+
+from headrace.messages.events import LogEntry
 from headrace.messages.runs import Step
-from headrace.messages.survey import Survey
-from headrace.store import checkpoints, following
+from headrace.messages.survey import Extract, Survey
+from headrace.store import checkpoints, following, logs
+from headrace.store.stats import NODE_IDS
 from headrace.worker.duty import Duty
 from headrace.worker.job import Job, Steps
 from headrace_reader import verifying
@@ -24,16 +28,26 @@ async def survey(job: Job) -> None:
         if (first := job.plan.sources[0]).log:
             source_plan = first.model_dump(mode="json")
             await checkpoints.change(tx, job.task.lineage_id, engine=job.engine(first), source=source_plan)
-    for extract in whole.extracts():
-        rows, size = extract.table.estimated_rows, extract.table.estimated_bytes
-        facts = {"table": extract.label, "estimatedRows": rows, "estimatedSizeBytes": size}
-        job.log(
-            f"Found {extract.label}; estimated rows: {rows:,}",
-            level="info",
-            category="table_metadata",
-            **facts,
-        )
+        # As reports, thousands of them would each take a transaction of the stats service.
+        entries = {f"found-{n}": _found(job, extract) for n, extract in enumerate(whole.extracts())}
+        await logs.add(tx, job.task.run_id, entries)
     await job.notify(*(note for source in found for note in source.notes))
+
+
+def _found(job: Job, extract: Extract) -> LogEntry:
+    rows, size = extract.table.estimated_rows, extract.table.estimated_bytes
+    return LogEntry(
+        level="info",
+        timestamp=datetime.now(UTC),
+        message=f"Found {extract.label}; estimated rows: {rows:,}",
+        type="source",
+        category="table_metadata",
+        node_id=NODE_IDS["source"],
+        stream_id=job.task.run_id,
+        table=extract.label,
+        estimatedRows=rows,
+        estimatedSizeBytes=size,
+    )
 
 
 async def attach(job: Job) -> None:

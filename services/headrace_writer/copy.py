@@ -1,6 +1,7 @@
 """Commits what arrives in the lanes. A commit takes whole chunks."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -18,6 +19,12 @@ from headrace.store import checkpoints
 from headrace.worker.job import Job
 from headrace_writer.committing import checkpoint
 
+# Small tables share a commit, which costs more than their rows. A few gain nothing by it.
+_SMALL_BYTES = 1 << 20
+_MOST_SHARING = 50  # Each has a savepoint, and PostgreSQL keeps 64 of a transaction in memory.
+_FEWEST_COMMITS = 20
+_SHARING_SECONDS = 0.5
+
 
 async def copy(job: Job) -> None:
     async with open_lanes(job.settings) as lanes, job.target() as target:
@@ -33,13 +40,25 @@ async def take_chunks(job: Job, target: Target, lanes: Lanes, ours: Sequence[Lan
 async def _attend(job: Job, target: Target, lanes: Lanes, lane: Lane) -> None:
     receiver = await lanes.receiver(lane)
     async with target.sink(job.survey, *job.prepared, job.notify, lane=lane.number) as sink:
-        await _Copying(job, sink, receiver).run()
+        await _Copying(job, sink, receiver, _small_tables(job) if target.keeps_progress else set()).run()
+
+
+def _small_tables(job: Job) -> set[int]:
+    """Only in a table of our own making, and of one chunk, does a lane never wait for another."""
+    tables = enumerate(zip(job.survey.extracts(), job.prepared[0].placements, strict=True))
+    return {
+        number
+        for number, (extract, placement) in tables
+        if placement.created and extract.chunks == 1 and extract.table.estimated_bytes <= _SMALL_BYTES
+    }
 
 
 class _Copying:
-    def __init__(self, job: Job, sink: Sink[Sequence[Piece]], receiver: Receiver) -> None:
+    def __init__(self, job: Job, sink: Sink[Sequence[Piece]], receiver: Receiver, small: set[int]) -> None:
         self._job, self._sink, self._receiver = job, sink, receiver
         self._written: list[Piece] = []
+        self._small, self._most_sharing = small, min(_MOST_SHARING, len(small) // _FEWEST_COMMITS)
+        self._due: float | None = None  # Of the commit that small tables wait for.
         position = job.checkpoint.position
         # Where the snapshot's rows stand among the changes, if the target appends those.
         self._order = position.order if position and job.survey.sources[0].appended else None
@@ -47,20 +66,35 @@ class _Copying:
         self._converter = Converter(job.source_survey, job.plan.target)
 
     async def run(self) -> None:
-        while not isinstance(first := await self._receiver.receive(), End):
+        while not isinstance(first := await self._next(), End):
             assert isinstance(first, Rows | Mark)
+            if self._due and first.table not in self._small:
+                await self._commit()
             try:
                 self._written.append(await self._write_chunk(first))
             except SendAgain:
                 await self._return_chunk(first)
                 continue
-            if self._sink.patience <= 0:
+            if first.table in self._small and len(self._written) < self._most_sharing:
+                self._due = self._due or time.monotonic() + _SHARING_SECONDS
+            elif self._sink.patience <= 0:
                 await self._commit()
             await self._receiver.settle()
         await self._commit()
 
+    async def _next(self) -> Frame:
+        if not self._due:
+            return await self._receiver.receive()
+        # A timeout would lose the parts of a frame that have come.
+        async with asyncio.TaskGroup() as group:
+            arrival = group.create_task(self._receiver.receive())
+            await asyncio.wait([arrival], timeout=self._due - time.monotonic())
+            if time.monotonic() >= self._due or not arrival.done():
+                await self._commit()
+        return arrival.result()
+
     async def _commit(self) -> None:
-        pieces, self._written = self._written, []
+        pieces, self._written, self._due = self._written, [], None
         if pieces:
             record = partial(checkpoints.add_pieces, lineage_id=self._job.task.lineage_id, committed=pieces)
             await checkpoint(self._job, await self._sink.prepare(pieces), record, self._sink.commit)

@@ -74,6 +74,10 @@ class Architect(ABC):
     def exclusively(self) -> AbstractAsyncContextManager[None]:
         """Keep other loads from creating or dropping the progress table meanwhile."""
 
+    def may_have_to_settle(self, source: Table) -> bool:
+        """For a table that a load has made. Reading it from the catalog costs more than a small one's rows."""
+        return True
+
     @abstractmethod
     async def settle(
         self, label: str, source: Table, placement: Placement, now: Table, notify: Notify

@@ -1,14 +1,18 @@
 """Runs the statements that follow a table's rows: keys, indexes and constraints."""
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable
 
 from headrace.connectors.contract import Notify
 from headrace.connectors.database.session import Fault, ServerRefused, Session
 from headrace.errors import Refused
-from headrace.messages.layout import Layout, Statement
+from headrace.messages.layout import Layout, Placement, Statement
 from headrace.messages.survey import Survey
 from headrace.tables import Note
+
+_SMALL_BYTES = 1 << 20
+_TABLES_PER_COMMIT = 25
 
 
 async def build(
@@ -19,15 +23,15 @@ async def build(
     workers: int,
     notify: Notify,
 ) -> None:
-    # The largest first, so that the others fit around it.
-    extracts = survey.extracts()
-    unbuilt = (number for number, placement in enumerate(layout.placements) if placement.completion)
-    waiting = sorted(unbuilt, key=lambda number: extracts[number].table.estimated_bytes)
+    waiting = _batches(survey, layout)
 
     async def work(own: Session) -> None:
         while waiting:
-            for statement in layout.placements[waiting.pop()].completion:
-                await apply(own, statement, notify)
+            tables = waiting.popleft()
+            statements = [statement for placement in tables for statement in placement.completion]
+            if len(tables) == 1 or not await own.try_together(each.sql for each in statements):
+                for statement in statements:
+                    await apply(own, statement, notify)
 
     async def work_beside() -> None:
         async with await connect() as own:
@@ -39,6 +43,22 @@ async def build(
             group.create_task(work_beside())
     for statement in layout.links:
         await apply(session, statement, notify)
+
+
+def _batches(survey: Survey, layout: Layout) -> deque[list[Placement]]:
+    """The largest table first, so that the others fit around it. Small ones share a commit."""
+    sizes = [extract.table.estimated_bytes for extract in survey.extracts()]
+    alone, small = [], []
+    for size, placement in sorted(zip(sizes, layout.placements, strict=True), key=lambda pair: -pair[0]):
+        # The locks of several tables could deadlock with whoever else writes to them.
+        idle = placement.created and not survey.sources[0].followed
+        plain = not any(each.unless or each.caveat for each in placement.completion)
+        if placement.completion and size <= _SMALL_BYTES and idle and plain:
+            small.append(placement)
+        elif placement.completion:
+            alone.append([placement])
+    shared = (small[at : at + _TABLES_PER_COMMIT] for at in range(0, len(small), _TABLES_PER_COMMIT))
+    return deque([*alone, *shared])
 
 
 async def apply(session: Session, statement: Statement, notify: Notify) -> None:

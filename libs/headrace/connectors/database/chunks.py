@@ -1,5 +1,7 @@
 """Cuts a table into key ranges of about equal size."""
 
+from collections.abc import Mapping
+
 from headrace.connectors.database.queries import key_at
 from headrace.connectors.database.session import Session
 from headrace.messages.progress import Chunk
@@ -10,6 +12,7 @@ from headrace.tables import Kind, Table
 _CHUNK_BYTES = 128 << 20
 # Beyond this, chunks grow instead, which keeps the stored bounds small.
 _MOST_CHUNKS = 10_000
+_TABLES_PER_QUERY = 50
 
 
 def rows_per_chunk(table: Table, chunk_rows: int) -> int:
@@ -17,6 +20,20 @@ def rows_per_chunk(table: Table, chunk_rows: int) -> int:
         fitting = _CHUNK_BYTES * table.estimated_rows // table.estimated_bytes
         chunk_rows = min(chunk_rows, fitting or chunk_rows)
     return max(chunk_rows, table.estimated_rows // _MOST_CHUNKS)
+
+
+async def within_one_chunk(session: Session, extracts: Mapping[int, Extract], chunk_rows: int) -> set[int]:
+    """The numbers of those that look small and prove to be so. One query looks at many."""
+    small = [n for n, extract in extracts.items() if extract.table.estimated_rows <= chunk_rows // 10]
+    proven = set(small)
+    for start in range(0, len(small), _TABLES_PER_QUERY):
+        beyond = (
+            f"(SELECT {number} FROM {session.rows_of(extracts[number].table)}"
+            f" LIMIT 1 OFFSET {rows_per_chunk(extracts[number].table, chunk_rows)})"
+            for number in small[start : start + _TABLES_PER_QUERY]
+        )
+        proven -= {number for (number,) in await session.fetch(" UNION ALL ".join(beyond))}
+    return proven
 
 
 async def bounds_of(session: Session, extract: Extract, chunk_rows: int) -> tuple[Key, ...]:

@@ -66,8 +66,9 @@ async def decide(
                     await _apply_write_mode(site, found, plan, session, problems)
 
     cleared = {site.path for site in sites if site.existing and (site.create or site.empty)}
+    indirect = [site for site in sites if site.extract.query or site.table.is_view]
     for site in sites:
-        if site.path in cleared and await _may_be_read(site.path, sites, session, catalog):
+        if site.path in cleared and await _may_be_read(site.path, indirect, session, catalog):
             problems.add(
                 f"The target table {site.path.name} may be what a query or view of this load reads.",
                 "Give the query another name, or choose another target.",
@@ -84,9 +85,7 @@ async def decide(
 async def _may_be_read(path: Path, sites: Sequence[Site], session: Session, catalog: Catalog) -> bool:
     """Whether a query or view of the target's own database names the table, directly or through views."""
     here = [site.extract for site in sites if site.source.database == session.identity]
-    texts = [
-        extract.query or extract.table.name for extract in here if extract.query or extract.table.is_view
-    ]
+    texts = [extract.query or extract.table.name for extract in here]
     views = [view for view, kind in (await catalog.relations()).items() if kind == "view"] if texts else []
 
     def names(text: str, name: str) -> bool:

@@ -58,11 +58,10 @@ class Progress:
         rows = await self._session.fetch(f"SELECT body {self._ours} AND item LIKE 'piece %'")
         return [Piece.model_validate_json(body) for (body,) in rows]
 
-    async def record(self, piece: Piece) -> None:
+    async def record(self, pieces: Sequence[Piece]) -> None:
         await self.hold()
-        await self._add(
-            f"piece {piece.mark.table} {piece.mark.chunk} {piece.attempt}", piece.model_dump_json()
-        )
+        items = {f"piece {p.mark.table} {p.mark.chunk} {p.attempt}": p.model_dump_json() for p in pieces}
+        await self.insert([(self._lineage_id, item, body) for item, body in items.items()])
 
     async def applied(self) -> Applied | None:
         body = await self._session.scalar(f"SELECT body {self._ours} AND item = 'attempt'")

@@ -133,6 +133,13 @@ class Session(ABC):
         """Set the savepoint `batch`. With `again`, it replaces one that the transaction has."""
         await self.execute("SAVEPOINT batch")
 
+    async def try_together(self, statements: Iterable[str]) -> bool:
+        """Outside a transaction, run all in one round trip and one commit, or none. Tell which.
+
+        An engine may always choose none. The caller then runs each by itself, and learns of any refusal.
+        """
+        return False
+
     async def scalar(self, sql: str) -> Any:
         """The first value of a query, or None if it has no rows."""
         rows = await self.fetch(sql)

@@ -68,8 +68,7 @@ class DatabaseSink(Direct):
             if isinstance(record, Applied):
                 await self._progress.record_applied(record)
             else:
-                for piece in record:
-                    await self._progress.record(piece)
+                await self._progress.record(record)
             await self._session.execute("COMMIT")
         self._in_transaction = self._has_savepoint = False
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import get_args
 
 from headrace.connectors.database.catalog import PROGRESS_TABLE, Catalog, Path, RelationKind, path_of
-from headrace.connectors.database.chunks import bounds_of
+from headrace.connectors.database.chunks import bounds_of, within_one_chunk
 from headrace.connectors.database.problems import Problems
 from headrace.connectors.database.queries import condition, select
 from headrace.connectors.database.session import Session, explained
@@ -14,6 +14,8 @@ from headrace.messages.progress import Chunk
 from headrace.messages.survey import Extract, SourceSurvey
 from headrace.tables import Column, Note, Table
 from headrace.tables.narrowing import narrow
+
+_TABLES_PER_TRY = 100
 
 
 class Surveyor:
@@ -43,7 +45,12 @@ class Surveyor:
                 extract = self._described(tables[path], selection, home)
                 require_followable([extract] if plan.log else [])
                 extracts.append(extract)
-                await self._require_readable(extract)
+        for start in range(0, len(extracts), _TABLES_PER_TRY):
+            some = extracts[start : start + _TABLES_PER_TRY]
+            if not await self._session.try_together(map(self._probe, some)):
+                for extract in some:
+                    with gathering(complain):
+                        await self._require_readable(extract)
         notes += await self._rows_of_heirs(extracts)
         for query in plan.queries:
             with gathering(complain):
@@ -69,15 +76,20 @@ class Surveyor:
 
     async def cut(self, survey: SourceSurvey, numbers: Iterable[int], chunk_rows: int | None) -> SourceSurvey:
         """Give those extracts their chunks."""
-        extracts = list(survey.extracts)
+        extracts, uncut = list(survey.extracts), {}
         for number in numbers:
             extract = extracts[number]
             named_by_key = set(extract.identity) == {column.name for column in extract.key}
             if survey.appended or (survey.followed and not named_by_key):
                 # Only by upserts, and by the key of its chunks, can the log be replayed over several moments.
                 extracts[number] = extract.but(chunked=False)
-            elif chunk_rows and extract.chunked and extract.copied:
-                extracts[number] = extract.but(bounds=await bounds_of(self._session, extract, chunk_rows))
+            elif extract.chunked and extract.copied:
+                uncut[number] = extract
+        if chunk_rows:
+            whole = await within_one_chunk(self._session, uncut, chunk_rows)
+            for number, extract in uncut.items():
+                bounds = () if number in whole else await bounds_of(self._session, extract, chunk_rows)
+                extracts[number] = extract.but(bounds=bounds)
         return survey.but(extracts=tuple(extracts))
 
     def find(self, name: str, home: str, relations: dict[Path, RelationKind]) -> Path:
@@ -160,14 +172,17 @@ class Surveyor:
         return extract
 
     async def _require_readable(self, extract: Extract) -> None:
-        session, table, wanted = self._session, extract.table, extract.selection.columns
+        session, table = self._session, extract.table
         with explained(
             f"Table {extract.label} cannot be read",
             remedy="Check its filters and sorts, and that no row-level security policy hides rows.",
             if_denied=f"Run GRANT SELECT ON {session.path(table.namespace, table.name)} TO {session.user}.",
         ):
-            outputs = map(session.quote, wanted) if wanted else ["*"]
-            await session.fetch(select(session, extract, outputs, Chunk(table=0, number=0), 0))
+            await session.fetch(self._probe(extract))
+
+    def _probe(self, extract: Extract) -> str:
+        outputs = list(map(self._session.quote, extract.selection.columns)) or ["*"]
+        return select(self._session, extract, outputs, Chunk(table=0, number=0), 0)
 
     async def _of_query(self, query: Query) -> Extract:
         sql = query.sql.rstrip("; \t\r\n")

@@ -1,6 +1,6 @@
 """A database as a target."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, suppress
 from typing import Generic, TypeVar
 
@@ -149,16 +149,20 @@ class DatabaseTarget(Generic[S]):
                 await self._debts.record(layout)
             await self._progress.record_group(number)
 
-    async def _tables(self, layout: Layout) -> dict[int, Table]:
+    async def _tables(self, layout: Layout, but_for: Collection[int] = ()) -> dict[int, Table]:
         await self._catalog.enter(self._home)
         paths = {n: Path(p.namespace, p.name) for n, p in enumerate(layout.placements) if not p.retired}
-        tables = await self._catalog.tables(list(paths.values()))
-        if missing := [path.name for path in paths.values() if path not in tables]:
+        wanted = {number: path for number, path in paths.items() if number not in but_for}
+        tables = await self._catalog.tables(list(wanted.values()))
+        present = await self._catalog.relations() if but_for else tables
+        if missing := [
+            path.name for number, path in paths.items() if path not in (tables if number in wanted else present)
+        ]:
             raise Refused(
                 f"The target table {missing[0]} has gone since this load began.",
                 remedy="Reset the configuration to load afresh.",
             )
-        return {number: tables[path] for number, path in paths.items()}
+        return {number: tables[path] for number, path in wanted.items()}
 
     async def routes(self, survey: Survey, layout: Layout) -> Routes:
         problems, sites, tables = Problems(), sites_in(survey, layout), await self._tables(layout)
@@ -224,7 +228,12 @@ class DatabaseTarget(Generic[S]):
     async def settle(self, survey: Survey, layout: Layout, notify: Notify) -> None:
         extracts, followed = survey.extracts(), survey.sources[0].followed
         linked = {link.table for link in layout.links}
-        for number, now in (await self._tables(layout)).items():
+        settled = {
+            number
+            for number, each in enumerate(layout.placements)
+            if each.created and not followed and not self._architect.may_have_to_settle(extracts[number].table)
+        }
+        for number, now in (await self._tables(layout, but_for=settled)).items():
             extract, placement = extracts[number], layout.placements[number]
             if followed and extract.label not in linked and (placement.created or layout.revision):
                 now = now.but(foreign_keys=())  # Checking them again would hold up the log for nothing.

@@ -83,7 +83,7 @@ class PostgresArchitect(Architect):
         return Layout(
             placements=placements,
             creation=tuple(map(tuple, groups)),
-            undo=tuple(f"DROP TABLE {sql.path(*site.path)}" for site in new if not site.existing)
+            undo=tuple(f"DROP TABLE {sql.path(*site.path)}" for site in new[::-1] if not site.existing)
             * (len(groups) > 1),
             links=tuple(links),
         )
@@ -346,6 +346,9 @@ class PostgresArchitect(Architect):
             with suppress(HeadraceError):
                 await self._session.execute(f"SELECT pg_advisory_unlock({_PROGRESS_LOCK})")
 
+    def may_have_to_settle(self, source: Table) -> bool:
+        return any(column.sequence for column in source.columns)
+
     async def settle(
         self, label: str, source: Table, placement: Placement, now: Table, notify: Notify
     ) -> None:
@@ -376,13 +379,13 @@ def _row_types_first(sites: Sequence[Site]) -> list[Site]:
 
 
 def _in_transactions(first: list[str], tables: list[list[str]]) -> list[list[str]]:
-    """The first transaction drops and empties, so it rehearses the others before it commits."""
+    """What `first` does, such as dropping and emptying, has no undo. So its transaction rehearses the rest."""
     groups = [
         [sql for table in tables[at : at + _TABLES_PER_TRANSACTION] for sql in table]
         for at in range(0, len(tables) or 1, _TABLES_PER_TRANSACTION)
     ]
     opening, later = [*first, *groups[0]], groups[1:]
-    for group in later:
+    for group in later if first else ():
         # Rolling back gives up the group's locks too.
         opening += ["SAVEPOINT rehearsal", *group, "ROLLBACK TO rehearsal", "RELEASE rehearsal"]
     return [opening, *later]

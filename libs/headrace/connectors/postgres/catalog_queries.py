@@ -67,21 +67,23 @@ FROM family JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relname
 ORDER BY c.relname
 """
 
+# Most columns have no default, and are spared the look-ups for one.
 COLUMNS = f"""
 SELECT a.attrelid AS table, a.attname AS name, a.atttypid AS type, a.atttypmod AS modifier,
     format_type(a.atttypid, a.atttypmod) AS spelling, a.attnotnull AS not_null,
     a.attidentity::text AS identity, a.attgenerated::text AS generated,
     pg_get_expr(f.adbin, f.adrelid) AS default,
     -- PostgreSQL 14 records what a generated column needs on the column itself.
-    {calls_user_function("pg_attrdef", "f.oid")}
-        OR {calls_user_function("pg_class", "a.attrelid", "a.attnum")} AS calls,
-    {_uses("pg_attrdef", "f.oid", "a.attrelid")} || ARRAY(
+    a.atthasdef AND ({calls_user_function("pg_attrdef", "f.oid")}
+        OR {calls_user_function("pg_class", "a.attrelid", "a.attnum")}) AS calls,
+    CASE WHEN a.atthasdef THEN {_uses("pg_attrdef", "f.oid", "a.attrelid")} || ARRAY(
         SELECT u.attname::text
         FROM pg_depend JOIN pg_attribute u ON u.attrelid = refobjid AND u.attnum = refobjsubid
         WHERE classid = 'pg_class'::regclass AND objid = a.attrelid AND objsubid = a.attnum
-            AND refobjid = objid) AS uses,
-    ARRAY(SELECT s.seqrelid FROM pg_depend d JOIN pg_sequence s ON s.seqrelid = d.refobjid
-          WHERE d.classid = 'pg_attrdef'::regclass AND d.objid = f.oid) AS sequences,
+            AND refobjid = objid) ELSE '{{}}' END AS uses,
+    CASE WHEN a.atthasdef THEN ARRAY(
+        SELECT s.seqrelid FROM pg_depend d JOIN pg_sequence s ON s.seqrelid = d.refobjid
+        WHERE d.classid = 'pg_attrdef'::regclass AND d.objid = f.oid) ELSE '{{}}' END AS sequences,
     ARRAY(SELECT s.seqrelid FROM pg_depend d JOIN pg_sequence s ON s.seqrelid = d.objid
           WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = a.attrelid AND d.refobjsubid = a.attnum
             AND d.classid = d.refclassid
@@ -95,9 +97,11 @@ SELECT a.attrelid AS table, a.attname AS name, a.atttypid AS type, a.atttypmod A
         ('options', 'SET (' || array_to_string(a.attoptions, ', ') || ')')
     ) setting(what, action) WHERE action IS NOT NULL) AS settings,
     CASE WHEN a.attcollation <> t.typcollation THEN a.attcollation::regcollation::text END AS collation,
-    col_description(a.attrelid, a.attnum) AS comment
+    c.description AS comment
 FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
 LEFT JOIN pg_attrdef f ON f.adrelid = a.attrelid AND f.adnum = a.attnum
+LEFT JOIN pg_description c
+    ON c.objoid = a.attrelid AND c.classoid = 'pg_class'::regclass AND c.objsubid = a.attnum
 WHERE a.attrelid = ANY($1::oid[]) AND a.attnum > 0 AND NOT a.attisdropped
 ORDER BY a.attrelid, a.attnum
 """

@@ -3,7 +3,7 @@
 import asyncio
 import socket
 import ssl
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Literal
 
@@ -137,6 +137,13 @@ class PostgresSession(Session):
     async def execute(self, sql: str) -> None:
         with self.translated():
             await self.driver.execute(sql)
+
+    async def try_together(self, statements: Iterable[str]) -> bool:
+        try:
+            await self.execute(";\n".join(statements))
+        except ServerRefused:
+            return False
+        return True
 
     async def change(self, sql: str) -> int:
         with self.translated():
