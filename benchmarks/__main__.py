@@ -5,6 +5,7 @@ import sys
 import typer
 
 from benchmarks.cdc import cdc
+from benchmarks.chart import chart
 from benchmarks.formats import formats
 from benchmarks.idle import idle
 from benchmarks.lag import lag
@@ -23,7 +24,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.callback(help="Measure Headrace against its peers. Needs Linux and an otherwise idle machine.")(
     interrupt_on_signals
 )
-for workload in (load, tables, verify, parquet, cdc, lag, transaction, scale, sql, formats, view, idle):
+for workload in (load, tables, verify, parquet, cdc, lag, transaction, scale, sql, formats, view, idle, chart):
     app.command()(workload)
 
 if __name__ == "__main__":
