@@ -1,7 +1,9 @@
 """What a lineage knows and has done."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import BeforeValidator
@@ -10,8 +12,10 @@ from sqlalchemy import (
     Column,
     ColumnElement,
     Integer,
+    Text,
     any_,
     bindparam,
+    cast,
     delete,
     func,
     literal,
@@ -57,10 +61,22 @@ class Checkpoint(Model):
         return self.applied.position if self.applied else self.start
 
 
+def _remembering(document: type[Model]) -> Callable[[str], Model]:
+    """With thousands of tables it takes half a second to parse, and one process runs step after step."""
+    return lru_cache(maxsize=1)(lambda text: document.model_validate(json.loads(text)))
+
+
+_PARSERS = {"survey": _remembering(Survey), "layout": _remembering(Layout), "routes": _remembering(Routes)}
+
+
 async def load(tx: Transaction, task: Task) -> Checkpoint:
-    stored = (lineages.c[name] for name in Checkpoint.model_fields if name != "plan")
+    names = (name for name in Checkpoint.model_fields if name != "plan")
+    stored = (cast(lineages.c[name], Text) if name in _PARSERS else lineages.c[name] for name in names)
     query = select(runs.c.plan, *stored).join_from(runs, lineages).where(runs.c.id == task.run_id)
-    return Checkpoint.model_validate((await tx.execute(query)).one()._asdict())
+    row = (await tx.execute(query)).one()._asdict()
+    return Checkpoint.model_validate(
+        row | {name: parse(row[name]) for name, parse in _PARSERS.items() if row[name]}
+    )
 
 
 async def change(tx: Transaction, lineage_id: str, **values: object) -> None:

@@ -35,7 +35,8 @@ def _readable(token: re.Match[str]) -> str:
 
 
 def parse(statement: bytes) -> CreateTable:
-    words = split(_TOKEN.sub(_readable, statement.decode(errors="surrogateescape")))
+    text = statement.decode(errors="surrogateescape")
+    words = split(text if statement.isascii() else _TOKEN.sub(_readable, text))
     body = next(number for number, word in enumerate(words) if word.startswith("("))
     options = words[body + 1 :]
     # MySQL wraps the clause in a comment that only older servers skip.
@@ -60,7 +61,7 @@ def string(literal: str) -> str:
 
 def take(words: list[str], *phrase: str, values: int = 0) -> list[str] | None:
     """Remove `phrase` and the `values` words after it, and return those. None if it is not there."""
-    for at in range(len(words)):
+    for at in range(len(words)) if phrase[0] in words else ():
         if tuple(words[at : at + len(phrase)]) == phrase:
             found = words[at + len(phrase) : at + len(phrase) + values]
             del words[at : at + len(phrase) + values]

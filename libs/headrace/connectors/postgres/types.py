@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from headrace.connectors.postgres.session import PostgresSession
@@ -118,6 +119,7 @@ class Types:
         return _built_in(row["name"], modifier, row["money_scale"])
 
 
+@lru_cache(maxsize=1024)
 def _built_in(name: str, modifier: int, money_scale: int) -> Type:
     given = modifier >= 0
     match name:

@@ -14,6 +14,8 @@ from headrace.tables import Column, Type
 Rule = TypeVar("Rule")
 Problem = tuple[str, str]  # And its remedy.
 
+_NO_RULES = Shaping()
+
 
 def name_in(source: SourceSurvey, extract: Extract) -> str:
     """What a rule calls the table."""
@@ -41,6 +43,7 @@ def _type_names(column: Column) -> tuple[str, ...]:
     return column.native_type.partition("(")[0], column.native_type
 
 
+
 class Rules:
     def __init__(self, shaping: Shaping, source: SourceSurvey) -> None:
         self._shaping, self._source = shaping, source
@@ -65,6 +68,8 @@ class Rules:
 
         `origins` has the earlier names of the columns that are not new.
         """
+        if before is None and self._shaping == _NO_RULES:
+            return TableShape()
         table, style, before = extract.table, self._shaping.names, before or TableShape()
         name = name_in(self._source, extract)
         known_as = (*(each for each in before.known_as if each != name), name)
