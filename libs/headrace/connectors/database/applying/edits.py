@@ -56,6 +56,8 @@ class Staged:
         if not rows.num_rows:
             return edits
 
+        if manner is Manner.EXPECT and not counts[Part.FRESH]:
+            rows = folded.in_key_order(rows)
         self.path = await staging.stage(folded, rows)
         removals, additions = (edits.together,) * 2 if is_parent else (edits.before, edits.after)
         if counts[Part.GONE] and self.replica.identity:

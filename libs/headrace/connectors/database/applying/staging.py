@@ -21,6 +21,7 @@ from headrace.tables import Column, Kind, Type
 
 KEYS = Style(separator=b",", null=b"\\N", escapes={"\\": "\\", ",": ","})
 _FIRST_PICK = 4
+_WORTH_SORTING = 200
 _OWN_COLUMNS = (
     Column(name=PART, type=Type(kind=Kind.INTEGER, bits=16), native_type="smallint", base_type="int2"),
     Column(name=ABSENT, type=Type(kind=Kind.TEXT), native_type="text", base_type="text"),
@@ -64,6 +65,20 @@ class Folded:
         without_values = self.rows["last"].null_count
         picks = self.rows.columns[_FIRST_PICK:]
         return {place for place, pick in enumerate(picks) if pick.null_count > without_values}
+
+    def in_key_order(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        """The target then finds each row on the pages that it has just had in hand.
+
+        Where one row may take over a unique value from another, the log's order is the one that works.
+        """
+        replica = self.replica
+        if rows.num_rows < _WORTH_SORTING or not replica.identity or self.has_moves:
+            return rows
+        keys = [self.images.batch.column(place) for place in replica.identity]
+        if any(index.unique for index in replica.table.indexes) or any(key.type.num_fields for key in keys):
+            return rows
+        by_key = pa.record_batch([key.take(rows["origin"]) for key in keys], names=replica.extract.identity)
+        return rows.take(pc.sort_indices(by_key, [(name, "ascending") for name in by_key.schema.names]))
 
     def values(self, rows: pa.RecordBatch, places: list[int]) -> list[Values]:
         merged = rows.num_columns > _FIRST_PICK
