@@ -160,3 +160,22 @@ async def test_scratch_tables_are_made_anew_within_a_transaction(connect, new_da
     with pytest.raises(Refused, match="key id = '3' conflicts"):
         await pipe.flow(1)
     assert target.column("SELECT u FROM t ORDER BY id") == [11, 12, 13, 33]
+
+
+@pytest.mark.routine("postgres-postgres")
+async def test_scattered_changes_reach_their_rows_whatever_the_key(connect, pair):
+    source, target = pair
+    source.execute("""
+        CREATE TABLE t (d date, s varchar(9), at time, id int, n int, body text, PRIMARY KEY (d, s, at, id));
+        CREATE TABLE priced (id decimal(9, 2) PRIMARY KEY, n int)""")
+    pipe = await connect(source, target)
+    ids = random.Random(1).sample(range(300), 300)
+    fill(source, "t", [(f"2020-01-0{n % 3 + 1}", f"s{n % 7}", "10:00", n, 0, f"{n}") for n in ids])
+    fill(source, "priced", [(n, 0) for n in ids])
+    source.execute(f"UPDATE t SET body = '{LARGE}' WHERE id = 7")
+    await pipe.flow()
+
+    source.execute("UPDATE t SET n = id; DELETE FROM t WHERE id > 280; UPDATE priced SET n = id")
+    await pipe.flow()
+
+    assert_same_values(source, target)

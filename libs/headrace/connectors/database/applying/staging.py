@@ -22,6 +22,7 @@ from headrace.tables import Column, Kind, Type
 KEYS = Style(separator=b",", null=b"\\N", escapes={"\\": "\\", ",": ","})
 _FIRST_PICK = 4
 _WORTH_SORTING = 200
+_SORTABLE = (pa.types.is_integer, pa.types.is_string, pa.types.is_binary, pa.types.is_temporal)
 _OWN_COLUMNS = (
     Column(name=PART, type=Type(kind=Kind.INTEGER, bits=16), native_type="smallint", base_type="int2"),
     Column(name=ABSENT, type=Type(kind=Kind.TEXT), native_type="text", base_type="text"),
@@ -75,7 +76,8 @@ class Folded:
         if rows.num_rows < _WORTH_SORTING or not replica.identity or self.has_moves:
             return rows
         keys = [self.images.batch.column(place) for place in replica.identity]
-        if any(index.unique for index in replica.table.indexes) or any(key.type.num_fields for key in keys):
+        sortable = all(any(fits(key.type) for fits in _SORTABLE) for key in keys)
+        if not sortable or any(index.unique for index in replica.table.indexes):
             return rows
         by_key = pa.record_batch([key.take(rows["origin"]) for key in keys], names=replica.extract.identity)
         return rows.take(pc.sort_indices(by_key, [(name, "ascending") for name in by_key.schema.names]))
