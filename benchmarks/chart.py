@@ -41,7 +41,8 @@ def chart() -> None:
 
 def ratios(page: str) -> Iterator[Ratio]:
     """A row's first cell names it. The peer "it" is the heading of the column before."""
-    section, headings = "", []
+    section = ""
+    headings: list[str] = []
     for line in page.splitlines():
         cells = [cell.strip(" `") for cell in line.strip("| ").split("|")]
         if not line.startswith("|"):

@@ -42,7 +42,7 @@ def tables(
             work = _Work(_source(homes[engine], names), homes[Engine.POSTGRES], names)
             print(f"\n## {engine} to postgres: {count:,} tables, runs of each tool: {runs}", flush=True)
             # From MySQL there is no such peer, so the yardstick is the same tables out of PostgreSQL.
-            contenders = {OURS: partial(work.by_headrace, headrace), _PEER: dumped.by_peer}
+            contenders = {OURS: partial(work.by_headrace, headrace), _PEER: partial(dumped.by_peer)}
             report.print_results(alternate(contenders, runs), count, "Tables")
 
 

@@ -7,7 +7,9 @@ TABLES = 60
 
 def fill(source, definition="id int PRIMARY KEY, v text"):
     source.execute(
-        "".join(f"CREATE TABLE t{n} ({definition}); INSERT INTO t{n} (id) VALUES ({n});" for n in range(TABLES))
+        "".join(
+            f"CREATE TABLE t{n} ({definition}); INSERT INTO t{n} (id) VALUES ({n});" for n in range(TABLES)
+        )
     )
 
 
@@ -16,7 +18,9 @@ def ids(target):
 
 
 def keyed(target):
-    return target.value("SELECT count(*) FROM pg_indexes WHERE indexname LIKE 't%pkey' AND schemaname = 'public'")
+    return target.value(
+        "SELECT count(*) FROM pg_indexes WHERE indexname LIKE 't%pkey' AND schemaname = 'public'"
+    )
 
 
 def test_a_failure_among_small_tables_loses_and_repeats_nothing(loads, new_database):

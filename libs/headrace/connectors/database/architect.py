@@ -75,7 +75,7 @@ class Architect(ABC):
         """Keep other loads from creating or dropping the progress table meanwhile."""
 
     def may_have_to_settle(self, source: Table) -> bool:
-        """For a table that a load has made. Reading it from the catalog costs more than a small one's rows."""
+        """For a table that a load has made. A small one takes longer to look up than to copy."""
         return True
 
     @abstractmethod

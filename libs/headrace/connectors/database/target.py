@@ -154,10 +154,9 @@ class DatabaseTarget(Generic[S]):
         paths = {n: Path(p.namespace, p.name) for n, p in enumerate(layout.placements) if not p.retired}
         wanted = {number: path for number, path in paths.items() if number not in but_for}
         tables = await self._catalog.tables(list(wanted.values()))
-        present = await self._catalog.relations() if but_for else tables
-        if missing := [
-            path.name for number, path in paths.items() if path not in (tables if number in wanted else present)
-        ]:
+        relations = await self._catalog.relations() if but_for else {}
+        gone = (p for n, p in paths.items() if p not in (tables if n in wanted else relations))
+        if missing := [path.name for path in gone]:
             raise Refused(
                 f"The target table {missing[0]} has gone since this load began.",
                 remedy="Reset the configuration to load afresh.",
@@ -228,11 +227,8 @@ class DatabaseTarget(Generic[S]):
     async def settle(self, survey: Survey, layout: Layout, notify: Notify) -> None:
         extracts, followed = survey.extracts(), survey.sources[0].followed
         linked = {link.table for link in layout.links}
-        settled = {
-            number
-            for number, each in enumerate(layout.placements)
-            if each.created and not followed and not self._architect.may_have_to_settle(extracts[number].table)
-        }
+        made = (n for n, each in enumerate(layout.placements) if each.created and not followed)
+        settled = {n for n in made if not self._architect.may_have_to_settle(extracts[n].table)}
         for number, now in (await self._tables(layout, but_for=settled)).items():
             extract, placement = extracts[number], layout.placements[number]
             if followed and extract.label not in linked and (placement.created or layout.revision):

@@ -379,7 +379,7 @@ def _row_types_first(sites: Sequence[Site]) -> list[Site]:
 
 
 def _in_transactions(first: list[str], tables: list[list[str]]) -> list[list[str]]:
-    """What `first` does, such as dropping and emptying, has no undo. So its transaction rehearses the rest."""
+    """What `first` does, such as dropping, has no undo. So its transaction rehearses the others."""
     groups = [
         [sql for table in tables[at : at + _TABLES_PER_TRANSACTION] for sql in table]
         for at in range(0, len(tables) or 1, _TABLES_PER_TRANSACTION)

@@ -43,7 +43,6 @@ def _type_names(column: Column) -> tuple[str, ...]:
     return column.native_type.partition("(")[0], column.native_type
 
 
-
 class Rules:
     def __init__(self, shaping: Shaping, source: SourceSurvey) -> None:
         self._shaping, self._source = shaping, source
