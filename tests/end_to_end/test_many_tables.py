@@ -6,11 +6,8 @@ TABLES = 60
 
 
 def fill(source, definition="id int PRIMARY KEY, v text"):
-    source.execute(
-        "".join(
-            f"CREATE TABLE t{n} ({definition}); INSERT INTO t{n} (id) VALUES ({n});" for n in range(TABLES)
-        )
-    )
+    each = "CREATE TABLE t{n} ({definition}); INSERT INTO t{n} (id) VALUES ({n});"
+    source.execute("".join(each.format(n=n, definition=definition) for n in range(TABLES)))
 
 
 def ids(target):
@@ -18,9 +15,7 @@ def ids(target):
 
 
 def keyed(target):
-    return target.value(
-        "SELECT count(*) FROM pg_indexes WHERE indexname LIKE 't%pkey' AND schemaname = 'public'"
-    )
+    return target.value("SELECT count(*) FROM pg_indexes WHERE indexname ~ '^t[0-9]+_pkey$'")
 
 
 def test_a_failure_among_small_tables_loses_and_repeats_nothing(loads, new_database):
