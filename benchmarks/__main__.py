@@ -24,8 +24,9 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.callback(help="Measure Headrace against its peers. Needs Linux and an otherwise idle machine.")(
     interrupt_on_signals
 )
-for workload in (load, tables, verify, parquet, cdc, lag, transaction, scale, sql, formats, view, idle, chart):
-    app.command()(workload)
+_COMMANDS = (load, tables, verify, parquet, cdc, lag, transaction, scale, sql, formats, view, idle, chart)
+for command in _COMMANDS:
+    app.command()(command)
 
 if __name__ == "__main__":
     try:
