@@ -100,6 +100,25 @@ async def test_a_sync_is_set_up_paused_resynced_repaired_and_stopped(console, st
     await expect(row(page, "Logs", MARKUP).first).to_be_visible()
 
 
+async def test_a_lost_source_shows_and_its_stream_can_be_deleted_all_the_same(console, streams, new_database):
+    source = new_database("postgres")
+    source.execute("CREATE TABLE t (id int PRIMARY KEY)")
+    run = streams.follow(source, new_database("postgres"))
+    page = await console.open(f"/streams/{run.config_id}")
+
+    sessions = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = %s"
+    source.admin.execute(sessions, [source.user])
+    await expect(page.get_by_role("status").filter(has_text="Logged at")).to_contain_text("Trying again")
+    run.post("stop")
+    source.admin.execute(f"ALTER ROLE {source.user} NOLOGIN")
+    await press(page, "Delete")
+    await agree(page, "Delete")
+    await expect(page.get_by_role("dialog")).to_contain_text("pg_drop_replication_slot")
+    await agree(page, "Delete all the same")
+    await expect(page.get_by_role("heading", name="Overview")).to_be_visible()
+    assert console.stack.http.get(f"/stream-configs/{run.config_id}").status_code == 404
+
+
 async def test_the_check_bars_a_start_and_emptying_a_table_asks_first(console, loads, new_database):
     source, target = new_database("postgres"), new_database("postgres")
     source.execute("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
@@ -131,12 +150,11 @@ async def test_the_check_bars_a_start_and_emptying_a_table_asks_first(console, l
     assert target.column("SELECT n FROM other.u") == [2]
 
 
-async def test_a_failure_shows_its_remedy_and_rejected_rows_their_values(console, loads, new_database):
+async def test_a_failure_shows_its_remedy_which_leads_to_a_rejected_row(console, loads, new_database):
     source = new_database("postgres")
     source.execute("CREATE TABLE t (id bigint PRIMARY KEY, day date, note text)")
     source.execute("INSERT INTO t VALUES (9223372036854775807, 'infinity', %s)", [MARKUP])
     failed = loads.run(source, new_database("mysql"), name=source.name)
-    skipping = loads.run(source, new_database("mysql"), onBadValue="skip")
 
     page = await console.open()
     await expect(row(page, "Streams", "Failed").filter(has_text=source.name)).to_contain_text(failed.error)
@@ -144,7 +162,19 @@ async def test_a_failure_shows_its_remedy_and_rejected_rows_their_values(console
     await expect(page.get_by_role("alert")).to_contain_text(failed.error)
     assert "onBadValue" in failed.error
 
-    await console.open(f"/streams/{skipping.config_id}")
+    await press(page, "Configuration", "tab")
+    await press(page, "Edit")
+    text = await page.get_by_label("JSON").input_value()
+    for rule in ("ignore", "skip"):
+        added = f'{{"onBadValue": "{rule}", "limits": {{"numberOfEvents": 9007199254740993}},'
+        await page.get_by_label("JSON").fill(text.replace("{", added, 1))
+        await agree(page, "Save")
+        if rule == "ignore":
+            await expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("onBadValue")
+    await expect(page.get_by_role("tabpanel").locator("pre")).to_contain_text("9007199254740993")
+    await press(page, "Start")
+    await expect(state(page)).to_have_text("Finished")
+    await page.get_by_role("tab", name="Tables").click()
     await page.get_by_role("tab", name="Tables").press("ArrowRight")
     await page.keyboard.press("ArrowRight")
     await page.get_by_text("Values", exact=True).click()

@@ -18,7 +18,9 @@ export const count = orNone((number) => whole.format(number));
 export const compact = orNone((number) => short.format(number));
 
 /** 1.23M/s */
-export const rate = orNone((number) => `${compact(number < 10 ? +number.toFixed(1) : Math.round(number))}/s`);
+export const rate = orNone(
+  (number) => `${compact(number < 10 ? +number.toPrecision(2) : Math.round(number))}/s`,
+);
 
 /** "1 table", "2 tables" */
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;

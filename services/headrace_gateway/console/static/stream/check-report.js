@@ -81,7 +81,7 @@ export function CheckReport({ report }) {
     notes: () => html`<${NotesTable} notes=${report.notes} />`,
     ddl: () =>
       statements.length
-        ? html`<pre class="scroll tall ddl" tabindex="0">
+        ? html`<pre class="scroll tall listing" tabindex="0">
 ${statements.map((each) => `${each};`).join("\n\n")}</pre>`
         : none("No statement would be run"),
   };

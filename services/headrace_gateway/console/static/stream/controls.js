@@ -28,11 +28,13 @@ export function Controls({ config, stats, action, reload }) {
   async function reset() {
     const lost = syncs ? DROPS_SLOT : "Its progress is forgotten.";
     const text = `${lost} The next start begins anew. ${TABLES_STAY}`;
-    if (await ask("Reset", text)) await api.post(`${route}/reset`);
+    if (await ask("Reset", text))
+      await insisting("Reset", (query) => api.post(`${route}/reset`, undefined, { query }));
   }
   async function remove() {
     const text = `Its settings, runs and logs are deleted. ${syncs ? DROPS_SLOT : ""} ${TABLES_STAY}`;
-    if (await ask("Delete", text)) await api.delete(route).then(() => navigate("/"));
+    if (!(await ask("Delete", text))) return;
+    await insisting("Delete", (query) => api.delete(route, { query }).then(() => navigate("/")));
   }
 
   function button(label, work, style) {
@@ -48,7 +50,8 @@ export function Controls({ config, stats, action, reload }) {
   }
 
   if (!isActive(stats?.status)) {
-    return html`${button("Delete", remove, "quiet")} ${stats && button("Reset", reset)}
+    const hasProgress = stats && (syncs || stats.status !== "FINISHED");
+    return html`${button("Delete", remove, "quiet")} ${hasProgress && button("Reset", reset)}
     ${button("Start", start, "primary")}`;
   }
   return html`
@@ -59,6 +62,17 @@ export function Controls({ config, stats, action, reload }) {
     }
     ${button("Stop", stop)}
   `;
+}
+
+/** Where the source's slot cannot be dropped, the user may go on and leave it there. */
+async function insisting(verb, send) {
+  try {
+    await send({ force: false });
+  } catch (error) {
+    if (error.status !== 503 || !error.message.includes("force")) throw error;
+    const action = `${verb} all the same`;
+    if (await confirm({ title: `${action}?`, text: error.message, action })) await send({ force: true });
+  }
 }
 
 function mayDelete({ target: { spec } }) {

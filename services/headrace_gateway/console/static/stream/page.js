@@ -9,10 +9,12 @@ import { State } from "../parts/badge.js";
 import { Card, PageHeader, Tabs } from "../parts/layout.js";
 import { Empty, Loaded, Notice, Problem } from "../parts/states.js";
 import { Check } from "./check.js";
+import { Configuration } from "./configuration.js";
 import { Controls } from "./controls.js";
 import { Pace } from "./estimates.js";
 import { Logs } from "./logs.js";
 import { Notes } from "./notes.js";
+import { RecentWarning } from "./recent-warning.js";
 import { Rejects } from "./rejects.js";
 import { Runs } from "./runs.js";
 import { startProblems } from "./starting.js";
@@ -54,18 +56,13 @@ export default function StreamPage({ id }) {
       <//>
     `;
   }
-  return html`
-    <${Loaded} from=${setup}>
-      ${(setup) => html`
-        <${Loaded} from=${stats}>
-          ${(data) => html`<${Stream} ...${setup} stats=${data} reload=${stats.reload} />`}
-        <//>
-      `}
-    <//>
+  const page = (latest) => html`
+    <${Stream} ...${setup.data} stats=${latest} reload=${stats.reload} reloadSetup=${setup.reload} />
   `;
+  return html`<${Loaded} from=${setup.data ? stats : setup}>${page}<//>`;
 }
 
-function Stream({ config, sources, target, stats, reload }) {
+function Stream({ config, sources, target, stats, reload, reloadSetup }) {
   const action = useAction();
   const [startProblem] = useState(startProblems.get(config.id));
   useEffect(() => void startProblems.delete(config.id), []);
@@ -83,6 +80,7 @@ function Stream({ config, sources, target, stats, reload }) {
     <//>
     <${Problem} error=${action.error ?? (!stats && !action.busy && startProblem)} />
     <${Problem} title="The stream failed" error=${stats?.error} />
+    ${isActive(stats?.status) && html`<${RecentWarning} stats=${stats} />`}
     ${stats?.reliability?.warning && html`<${Notice} tone="warn"><p>${stats.reliability.warning}</p><//>`}
     ${
       stats
@@ -99,6 +97,7 @@ function Stream({ config, sources, target, stats, reload }) {
       stats=${stats}
       pace=${pace}
       comparable=${comparable}
+      reloadSetup=${reloadSetup}
       reload=${reload}
     />
   `;
@@ -125,14 +124,6 @@ function Details(properties) {
   return html`
     <${Tabs} label="Details" tabs=${tabs} current=${current} onChange=${setCurrent}>
       <${Panel} ...${properties} rejected=${rejected} />
-    <//>
-  `;
-}
-
-function Configuration({ config }) {
-  return html`
-    <${Card}>
-      <pre class="scroll tall ddl" tabindex="0">${JSON.stringify(config, null, 2)}</pre>
     <//>
   `;
 }

@@ -34,6 +34,7 @@ export function Tables({ config, stats, pace, reload }) {
         ? html`<${Badge} tone="good">Following<//>`
         : html`<${Badge} tone="busy">Catching up<//>`;
     }
+    if (running && !isCopied(table) && !table.rowsRead) return html`<span class="muted">Waiting</span>`;
     if (isCopied(table) || status === "FINISHED") return html`<${Badge} tone="done">Copied<//>`;
     return html`<${Progress} label="Copied of ${table.name}" share=${shareOf(table)} />`;
   }
@@ -66,7 +67,11 @@ export function Tables({ config, stats, pace, reload }) {
   const empty = tables.length
     ? html`<${Empty} title="No table matches the filter" />`
     : html`<${Empty} title="No tables"><p>They appear once the source's structure has been read.</p><//>`;
-  const shown = tables.filter((table) => matches(search, table.name, table.target));
+  const turn = (table) => (isCopied(table) ? 2 : table.rowsRead > 0 ? 0 : 1);
+  // Among hundreds, those that are being copied come first, and those that are done last.
+  const shown = tables
+    .filter((table) => matches(search, table.name, table.target))
+    .sort((a, b) => turn(a) - turn(b));
   return html`
     <${Card}
       actions=${
