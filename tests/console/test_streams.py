@@ -135,7 +135,7 @@ async def test_the_check_bars_a_start_and_emptying_a_table_asks_first(console, l
     await expect(page.get_by_role("button", name="Start", exact=True)).to_be_disabled()
 
     await press(page, "Back")
-    await page.get_by_label("Existing rows").select_option("truncate_and_load")
+    await page.get_by_label("Write mode").select_option("truncate_and_load")
     await press(page, "Check")
     await press(page, "Start")
     await agree(page, "Cancel")

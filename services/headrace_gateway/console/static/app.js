@@ -1,7 +1,8 @@
 /** The frame around every page. */
 
-import { reachable } from "./lib/api.js";
+import { api, reachable } from "./lib/api.js";
 import { NUMBERS_ARE_EXACT } from "./lib/exact.js";
+import { useLoad } from "./lib/hooks.js";
 import { html, useEffect, useRef } from "./lib/preact.js";
 import { usePath } from "./lib/router.js";
 import { apiKey, signOut } from "./lib/session.js";
@@ -22,6 +23,8 @@ export function App() {
   const online = useShared(reachable);
   const path = usePath();
   const main = useRef();
+  // Also on a page that polls nothing, the banner must go once the gateway is back.
+  useLoad(key && !online && ((signal) => api.get("/health", { signal })), [key, online]);
   const shownPath = useRef(path);
   // As when a document loads, a new page begins at its top, for the eye and for the keyboard.
   useEffect(() => {

@@ -76,6 +76,10 @@ export function ConnectionDialog({ saved, kinds = Object.keys(KINDS), onSaved, o
     `;
   }
 
+  const outcome = html`
+    ${tested === draft && html`<${Notice} tone="good">The connection works.<//>`}
+    <${Problem} error=${testing.error ?? saving.error} />
+  `;
   // The test of an unsaved connection could not use the secrets that a saved one keeps.
   const actions = html`
     ${!saved && html`<button type="button" aria-busy=${testing.busy} onClick=${test}>Test</button>`}
@@ -85,6 +89,7 @@ export function ConnectionDialog({ saved, kinds = Object.keys(KINDS), onSaved, o
     <${Dialog}
       title=${saved ? "Change the connection" : "New connection"}
       wide
+      outcome=${outcome}
       actions=${actions}
       onClose=${onClose}
       onSubmit=${save}
@@ -104,8 +109,6 @@ export function ConnectionDialog({ saved, kinds = Object.keys(KINDS), onSaved, o
         saved &&
         html` <p class="hint">A secret left blank is kept, unless the host, endpoint or account changes.</p> `
       }
-      ${tested === draft && html`<${Notice} tone="good">The connection works.<//>`}
-      <${Problem} error=${testing.error ?? saving.error} />
     <//>
   `;
 }

@@ -1,8 +1,10 @@
 /** Loading, polling and acting, for components. */
 
+import { reachable } from "./api.js";
 import { useEffect, useMemo, useRef, useState } from "./preact.js";
 
 const RETRY_MS = 3000;
+const SILENCE_MS = 20_000;
 
 /**
  * Runs `load(signal)` whenever `inputs` change, and again `every` ms after each answer while the tab shows.
@@ -22,10 +24,13 @@ export function useLoad(load, inputs, { every } = {}) {
       controller?.abort();
       if (!latest.current.load) return;
       const { signal } = (controller = new AbortController());
+      // A gateway that hangs would otherwise leave old figures looking live.
+      const silence = every && setTimeout(() => reachable.set(false), SILENCE_MS);
       const outcome = await Promise.resolve(latest.current.load(signal)).then(
         (data) => ({ data, error: undefined }),
         (error) => ({ error }),
       );
+      clearTimeout(silence);
       if (signal.aborted) return;
       setState((before) => ({ ...(before.subject === subject && before), ...outcome, subject }));
       const pause = outcome.error?.status === 0 ? RETRY_MS : pauseAfter(outcome.data);

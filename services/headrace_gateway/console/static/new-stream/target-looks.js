@@ -38,10 +38,16 @@ export function targetLooks({ mode, snapshot, target, writing }) {
     database: { ...theConnections, hidden: isDatabase(target) },
     schema: variant === "db" ? { placeholder: "public", hidden: target.type === "mysql" } : theConnections,
     schemaPolicy: {
-      label: "Existing tables",
+      label: "Schema policy",
+      hint: "For tables that the target has already.",
       placeholder: `Default: ${defaultPolicy(syncs, snapshot, writing)}`,
     },
-    writeMode: { label: "Existing rows", placeholder: "Default: fail if not empty", hidden: syncs },
+    writeMode: {
+      label: "Write mode",
+      hint: "For rows that those tables have.",
+      placeholder: "Default: fail if not empty",
+      hidden: syncs,
+    },
     "structureOptions.tables": { label: "Create tables" },
     "structureOptions.indexes": { label: "Create indexes" },
     "structureOptions.foreignKeys": { label: "Create foreign keys" },

@@ -3,8 +3,11 @@
 import { html, useId, useLayoutEffect, useRef } from "../lib/preact.js";
 import { shared, useShared } from "../lib/shared.js";
 
-/** Open for as long as it is rendered. It is a form, which a button in `actions` submits. */
-export function Dialog({ title, actions, wide, onClose, onSubmit, children }) {
+/**
+ * Open for as long as it is rendered. It is a form, which a button in `actions` submits.
+ * `outcome` stands by the buttons, where it shows however long the form is.
+ */
+export function Dialog({ title, outcome, actions, wide, onClose, onSubmit, children }) {
   const dialog = useRef();
   const id = useId();
   useLayoutEffect(() => {
@@ -21,7 +24,11 @@ export function Dialog({ title, actions, wide, onClose, onSubmit, children }) {
       <form onSubmit=${submit}>
         <h2 id=${id}>${title}</h2>
         <div class="stack">${children}</div>
-        <footer class="row"><button type="button" onClick=${onClose}>Cancel</button>${actions}</footer>
+        <footer class="row">
+          ${outcome}
+          <button type="button" onClick=${onClose}>Cancel</button>
+          ${actions}
+        </footer>
       </form>
     </dialog>
   `;

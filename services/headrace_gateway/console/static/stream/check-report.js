@@ -94,15 +94,32 @@ ${statements.map((each) => `${each};`).join("\n\n")}</pre>`
         <//>
       `
     }
-    ${report.problems.map(
-      ({ side, problem, fix }) => html`
-        <${Notice} tone="bad" title="${sentence(side)}: ${problem}">${fix && html`<p>${fix}</p>`}<//>
-      `,
-    )}
+    <${Problems} problems=${report.problems} />
     <${Tabs} label="Check report" tabs=${tabs} current=${tab} onChange=${setTab}>
       <${Card} key=${tab}>${panels[tab]()}<//>
     <//>
   `;
+}
+
+/** Hundreds of tables may have the same problem, so those with one fix stand together. */
+function Problems({ problems }) {
+  const groups = Map.groupBy(problems, ({ side, fix }) => `${side} ${fix}`);
+  return [...groups.values()].map(
+    ([{ side, problem, fix }, ...others]) => html`
+      <${Notice} tone="bad" title="${sentence(side)}: ${problem}">
+        <p>${fix}</p>
+        ${
+          others.length > 0 &&
+          html`
+            <details>
+              <summary>${`And ${count(others.length)} more like it`}</summary>
+              <p>${others.map((each) => each.problem).join("\n")}</p>
+            </details>
+          `
+        }
+      <//>
+    `,
+  );
 }
 
 function summary({ tables, resumes }) {

@@ -35,9 +35,17 @@ function Editor({ id, saved, onSaved, onClose }) {
       await onSaved();
       onClose();
     });
+  const problem = html`<${Problem} error=${action.error} />`;
   const button = html`<button class="primary" aria-busy=${action.busy}>Save</button>`;
   return html`
-    <${Dialog} title="Change the configuration" wide actions=${button} onClose=${onClose} onSubmit=${save}>
+    <${Dialog}
+      title="Change the configuration"
+      wide
+      outcome=${problem}
+      actions=${button}
+      onClose=${onClose}
+      onSubmit=${save}
+    >
       <${Field} label="JSON" hint="It has the fields of the API's stream configurations.">
         <textarea
           rows="20"
@@ -46,7 +54,6 @@ function Editor({ id, saved, onSaved, onClose }) {
           onInput=${(event) => setText(event.target.value)}
         ></textarea>
       <//>
-      <${Problem} error=${action.error} />
     <//>
   `;
 }
