@@ -221,6 +221,28 @@ async def test_some_of_500_tables_go_to_s3_and_on_to_a_folder(console, loads, ne
     assert copied == [490, *range(492, 500)]
 
 
+async def test_a_table_goes_to_snowflake(console, loads, new_database, snowflake):
+    source, spec = new_database("postgres"), snowflake.spec
+    source.execute("CREATE TABLE t (id bigint PRIMARY KEY); INSERT INTO t VALUES (9007199254740993)")
+    connection = loads.connection(source)
+    page = await console.open("/streams/new")
+    await page.get_by_label("Source connection").select_option(connection)
+    await press(page, "Continue")
+    await press(page, "New connection")
+    dialog = page.get_by_role("dialog")
+    await dialog.get_by_label("Kind").select_option("snowflake")
+    typed = {name.title(): value for name, value in spec.items() if name != "privateKey"}
+    await fill(dialog, Name=source.name, Private_key=spec["privateKey"], **typed)
+    await press(dialog, "Save")
+    await expect(dialog).to_be_hidden()
+    await fill(page, Schema=snowflake.schema)
+    await press(page, "Check")
+    await press(page, "Start")
+
+    await expect(state(page)).to_have_text("Finished")
+    assert snowflake.column("SELECT id FROM t") == [9007199254740993]
+
+
 async def test_a_connection_is_tested_changed_and_deleted(console, loads, new_database):
     database = new_database("postgres")
     loads.connection(database, password="wrong")
