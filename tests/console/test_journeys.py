@@ -3,6 +3,7 @@
 import pytest
 from playwright.async_api import expect
 
+from tests.console.editing import editor, output_cells, preview
 from tests.console.steps import MARKUP, add_connection, agree, fill, press, row, state
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -44,3 +45,27 @@ async def test_a_stream_is_set_up_run_and_verified_through_the_page(console, new
     await agree(page, "Delete")
     await expect(page.get_by_role("heading", name="Overview")).to_be_visible()
     assert console.stack.http.get("/stream-configs", params={"search": name}).json()["items"] == []
+
+
+async def test_a_fault_is_marked_in_place_and_a_preview_shows_markup_and_long_numbers_as_they_are(
+    console, pipelines, tmp_path
+):
+    file = tmp_path / "rows.jsonl"
+    file.write_text(f'{{"{MARKUP}": "{MARKUP}", "n": 9007199254740993, "d": 0.10000000000000000001}}\n' * 3)
+    table = f"""CREATE TABLE "{MARKUP}" ("{MARKUP}" TEXT, n BIGINT, d DECIMAL(30, 20))
+        WITH (connector = 'single_file', path = '{file}');\n"""
+    query = f'SELECT "{MARKUP}", /* 🎁 */ sum(n) AS "2", sum(dd) AS "1" FROM "{MARKUP}" GROUP BY 1'
+    page = await console.open("/pipelines/new")
+
+    await editor(page).fill(table + query)
+    await expect(page.locator(".cm-lintRange-error")).to_have_text("dd")
+    await expect(page.get_by_text(f"There is no column dd. The columns are {MARKUP}, n, d.")).to_be_visible()
+    await press(page, f"Line 3, column {query.index('dd') + 1}")
+    await page.keyboard.press("Delete")
+    await expect(page.get_by_text("Valid, with")).to_be_visible()
+    await expect(page.locator(".cm-lintRange-error")).to_have_count(0)
+    await preview(page, pipelines)
+
+    await expect(output_cells(page)).to_have_text([MARKUP, "27021597764222979", "0.30000000000000000003"])
+    await expect(page.get_by_role("columnheader")).to_have_text([MARKUP, "2", "1"])
+    await expect(page.locator("main img")).to_have_count(0)

@@ -6,12 +6,12 @@ from uuid import uuid4
 import pytest
 from playwright.async_api import expect
 
-from tests.console.editing import agree, button, editor, output_cells, preview, state
+from tests.console.editing import editor, output_cells, preview
+from tests.console.steps import MARKUP, agree, press, state
 from tests.support.pipelines import Pipeline
 
 pytestmark = [pytest.mark.asyncio(loop_scope="session"), pytest.mark.exhaustive]
 
-MARKUP = "<img src=x onerror=alert(1)>"
 NUMBERS = "CREATE TABLE numbers WITH (connector = 'impulse', event_rate = 50);\n"
 
 
@@ -23,45 +23,45 @@ async def test_a_pipeline_is_started_rescaled_restarted_stopped_resumed_and_dele
     name = f"{MARKUP} {uuid4().hex}"
     page = await console.open("/pipelines/new")
     await editor(page).fill(f"{NUMBERS}SELECT counter % 3 AS k, count(*) AS n FROM numbers GROUP BY 1")
-    await button(page, "Start…").click()
+    await press(page, "Start…")
     await page.get_by_label("Name", exact=True).fill(name)
     await page.get_by_label("Seconds between checkpoints").fill("1")
     await agree(page, "Start")
     await expect(page.get_by_role("heading", level=1)).to_have_text(name)
     pipeline = Pipeline(pipelines, {"id": page.url.rpartition("/")[2]})
     operators = page.get_by_role("group", name="Operators").get_by_role("button")
-    await expect(operators.first).to_have_text(re.compile(r"numbers.*impulse ×1.*Out [1-9]\d/s"))  # noqa: RUF001
+    await expect(operators.first).to_have_text(re.compile(r"numbers.*impulse .1.*Out [1-9]\d/s"))
 
-    await button(page, "Rescale").click()
+    await press(page, "Rescale")
     await page.get_by_label("Parallelism").fill("2")
     await agree(page, "Rescale")
-    await expect(operators.first).to_have_text(re.compile(r"impulse ×2.*Out [1-9]\d/s"))  # noqa: RUF001
+    await expect(operators.first).to_have_text(re.compile(r"impulse .2.*Out [1-9]\d/s"))
     assert (pipeline.get()["parallelism"], pipeline.get()["checkpoint_interval_micros"]) == (2, 1_000_000)
 
-    await page.get_by_role("tab", name="Checkpoints").click()
+    await press(page, "Checkpoints", "tab")
     await expect(page.get_by_role("table", name="Epoch").get_by_role("row")).to_have_count(5)
-    await button(page, "Restart").click()
+    await press(page, "Restart")
     await agree(page, "Restart")
-    await page.get_by_role("tab", name="Jobs").click()
+    await press(page, "Jobs", "tab")
     await expect(page.get_by_role("table", name="Jobs").locator(".badge")).to_have_text(
         ["Running", "Stopped"]
     )
 
-    await button(page, "Stop").click()
+    await press(page, "Stop")
     await page.keyboard.press("Escape")
     assert pipeline.get()["stop"] == "none"
-    await button(page, "Stop").click()
+    await press(page, "Stop")
     await agree(page, "Stop")
     await expect(state(page)).to_have_text("Stopped")
     assert pipeline.get()["stop"] == "checkpoint"
 
-    await button(page, "Start").click()
+    await press(page, "Start")
     await expect(state(page)).to_have_text("Running")
-    await page.get_by_role("link", name="Pipelines").click()
+    await press(page, "Pipelines", "link")
     await expect(page.get_by_role("row", name=name)).to_contain_text("Running")
     pipeline.stop("force")
     await page.get_by_role("link", name=name).click()
-    await button(page, "Delete").click()
+    await press(page, "Delete")
     await agree(page, "Delete")
     await expect(page.get_by_role("heading", level=1)).to_have_text("Pipelines")
     await page.go_back()
@@ -83,7 +83,8 @@ async def test_the_graph_shows_the_back_pressure_on_a_source_that_outruns_its_qu
 async def test_a_failed_job_shows_its_cause_as_text_and_its_script_can_be_edited(
     console, pipelines, tmp_path
 ):
-    query = f"CREATE TABLE t (n INT) WITH (connector = 'single_file', path = '{tmp_path}/{MARKUP}'); SELECT n FROM t"
+    missing = tmp_path / MARKUP
+    query = f"CREATE TABLE t (n INT) WITH (connector = 'single_file', path = '{missing}'); SELECT n FROM t"
     pipeline = pipelines.create(query)
     cause = pipeline.failure()
     assert MARKUP in cause
@@ -92,8 +93,8 @@ async def test_a_failed_job_shows_its_cause_as_text_and_its_script_can_be_edited
     await expect(page.get_by_role("alert")).to_contain_text(cause)
     await page.get_by_role("tab", name="Errors").click()
     await expect(page.get_by_role("table", name="Errors")).to_contain_text(cause)
-    await page.get_by_role("tab", name="SQL").click()
-    await button(page, "Edit a copy").click()
+    await press(page, "SQL", "tab")
+    await press(page, "Edit a copy")
     await expect(page.get_by_role("heading", level=1)).to_have_text("New pipeline")
     await expect(editor(page)).to_have_text(query)
 
@@ -105,14 +106,14 @@ async def test_a_preview_ends_when_another_begins_and_however_the_page_is_left(c
     first = await preview(page, pipelines, query)
     await expect(output_cells(page).first).to_have_text("0")
     second = await preview(page, pipelines)
-    await page.get_by_role("link", name="Pipelines").click()
+    await press(page, "Pipelines", "link")
     await page.go_back()
     third = await preview(page, pipelines)
-    await expect(button(page, "Stop the preview")).to_be_visible()
+    await expect(page.get_by_role("button", name="Stop the preview")).to_be_visible()
     await page.reload()
     await expect(editor(page)).to_contain_text("SELECT counter FROM numbers")
     fourth = await preview(page, pipelines)
-    await button(page, "Sign out").click()
+    await press(page, "Sign out")
     await expect(editor(page)).to_have_count(0)
 
     for each in (first, second, third, fourth):
@@ -140,7 +141,9 @@ async def test_each_query_gets_a_table_of_bounded_size(console, pipelines):
     await expect(tables["many"]).to_contain_text("500 of 700 rows, updated in place")
     await expect(tables["many"].locator("tbody tr")).to_have_count(500)
     await expect(tables["few"].locator("td:nth-child(2)")).to_have_text(["428"] * 3)
-    rows = [await row.locator("td").all_inner_texts() for row in await tables["few"].locator("tbody tr").all()]
+    rows = [
+        await row.locator("td").all_inner_texts() for row in await tables["few"].locator("tbody tr").all()
+    ]
     assert sorted(rows) == [["4", "428", "NULL"], ["5", "428", "NULL"], ["6", "428", '["},\\""]']]
 
 
@@ -174,7 +177,7 @@ async def test_the_keyboard_types_over_text_completes_names_and_leaves_the_edito
     await expect(page.locator(".cm-lintRange-error")).to_have_text("FROM")
     await page.keyboard.press("Tab")
 
-    await expect(button(page, "Line 2, column 18")).to_be_focused()
+    await expect(page.get_by_role("button", name="Line 2, column 18")).to_be_focused()
 
 
 async def test_nothing_is_checked_while_a_string_is_half_typed(console):
@@ -201,6 +204,6 @@ async def test_an_output_that_is_cut_off_begins_anew_and_shows_no_row_twice(cons
     cut = 'data: {"column_names":["counter"],"data":[["0"]]}\n\n'
     await page.route("**/output", lambda route: route.fulfill(body=cut), times=1)
 
-    await page.get_by_role("tab", name="Output").click()
+    await press(page, "Output", "tab")
 
     await expect(output_cells(page)).to_have_text(["0", "1", "2"])
