@@ -19,8 +19,11 @@ from headrace.store.ids import new_id
 from headrace.store.migrations import migrate
 from headrace.telemetry.logs import configure_logging
 from headrace.telemetry.metrics import Point
+from headrace.telemetry.switches import exports
 
 log = logging.getLogger(__name__)
+
+_MEASURE_SECONDS = 8  # Prometheus waits for ten.
 
 
 @dataclass
@@ -31,7 +34,7 @@ class Service:
     bus: Bus
     id: str = field(default_factory=lambda: new_id("service"))
     _renewed: float | None = None
-    _outage: str | None = None  # Why the last use of the store failed.
+    _outage: str | None = None  # Why its heartbeat has stopped.
 
     async def announce(self) -> None:
         """Show as alive from now on. Never returns."""
@@ -42,7 +45,10 @@ class Service:
                     await services.renew(tx, self.id, self.role, self.settings.lease_seconds)
             self._renewed = time.monotonic()
 
-        await repeat(renew, every=self.settings.lease_seconds / 3)
+        try:
+            await repeat(renew, every=self.settings.lease_seconds / 3)
+        finally:
+            self._outage = f"The {self.role} is shutting down."
 
     async def migrate(self) -> None:
         """Waits for the store."""
@@ -73,10 +79,22 @@ class Service:
             return "NATS is not connected. Check that it runs, and HEADRACE_NATS_URL."
         return None if self._renewed else f"The {self.role} is starting."
 
-    async def measure(self) -> list[Point]:
+    async def measure_process(self) -> list[Point]:
         from headrace.telemetry.process import of_process
 
         return of_process(self.role, healthy=not self.trouble())
+
+    async def measure_installation(self) -> list[Point]:
+        """Only one stats service answers, so that nothing counts twice."""
+        if self.role != "stats" or not self._renewed:
+            return []
+        from headrace.store import measuring
+
+        with suppress(Interrupted, TimeoutError):  # The process's own metrics tell of that.
+            async with asyncio.timeout(_MEASURE_SECONDS), self.store.transaction() as tx:
+                if await services.first(tx, self.role) == self.id:
+                    return await measuring.measure(tx, self.settings)
+        return []
 
 
 async def repeat(
@@ -127,18 +145,25 @@ def run_service(role: str, serve: Callable[[Service], Awaitable[None]]) -> None:
     except asyncio.CancelledError:
         pass
     except HeadraceError as error:
-        sys.exit(f"The {role} cannot run. {error}")
+        if not logging.getLogger().handlers:
+            sys.exit(f"The {role} cannot run. {error}")
+        log.error("The %s cannot run. %s", role, error)
+        sys.exit(1)
 
 
 @asynccontextmanager
 async def _observed(service: Service) -> AsyncIterator[None]:
     """What is off is not even imported."""
-    settings = service.settings
+    settings, measures = service.settings, (service.measure_process, service.measure_installation)
     async with AsyncExitStack() as stack:
         if settings.monitor_port:
             from headrace.serving import listen_as_set, serving
             from headrace.telemetry.monitor import monitor
 
             listener = listen_as_set(settings.host, settings.monitor_port, "HEADRACE_MONITOR_PORT")
-            await stack.enter_async_context(serving(monitor(service.trouble, service.measure), listener))
+            await stack.enter_async_context(serving(monitor(service.trouble, *measures), listener))
+        if exports("TRACES") or exports("METRICS"):
+            from headrace.telemetry.otlp import exporting
+
+            await stack.enter_async_context(exporting(service.role, service.id, *measures))
         yield

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 
-from headrace_gateway import asyncapi, console, errors, pipelines_api, streams_api
+from headrace_gateway import asyncapi, console, errors, observing, pipelines_api, streams_api
 from headrace_gateway.context import Context
 
 BASE = "/api/v1"
@@ -30,6 +30,7 @@ def create_app(context: Context) -> FastAPI:
     for router in pipelines_routers:
         app.include_router(router, prefix=BASE, responses=errors.PLAIN)
 
+    app.include_router(observing.router)
     console.install(app)
 
     @app.get("/openapi.json", include_in_schema=False)

@@ -14,6 +14,7 @@ from headrace.lanes.transport import Sender, open_lanes
 from headrace.messages.progress import Chunk, Mark
 from headrace.store import checkpoints
 from headrace.tables import Note
+from headrace.telemetry import tracing
 from headrace.worker.job import Job
 from headrace_reader.amending import amend
 from headrace_reader.remaining import remaining_chunks
@@ -82,19 +83,23 @@ class Reading:
         self._rows: Counter[int] = Counter()
         self._bytes = 0
 
-    async def into(self, senders: list[Sender], report: Callable[[dict[int, int], int], None]) -> None:
-        """`report` is told the rows of each table, and the bytes, so far."""
+    async def into(self, senders: list[Sender], report: Callable[[dict[int, int], int, int], None]) -> None:
+        """`report` is told the rows of each table, and the bytes, so far; then the lanes' depth."""
         async with asyncio.TaskGroup() as group:
             feeding = [group.create_task(self._feed(sender)) for sender in senders]
             while not all(task.done() for task in feeding):
                 await asyncio.wait(feeding, timeout=_REPORT_SECONDS)
-                report(self._rows, self._bytes)
+                report(self._rows, self._bytes, sum(sender.depth for sender in senders))
 
     async def _feed(self, sender: Sender) -> None:
         sent: list[_Sent | None] = []
         while True:
             while self._has_more() and self._waves[self._chunks[0].table] <= self._open_wave:
-                sent.append(await self._send(self._chunks.popleft(), sender))
+                chunk = self._chunks.popleft()
+                table = self._extracts[chunk.table].label
+                with tracing.span("read chunk", "producer", table=table, chunk=chunk.number) as span:
+                    sent.append(read := await self._send(chunk, sender))
+                    span.note(rows=read.rows, bytes=read.bytes)
             for number in await sender.returned():
                 if returned := sent[number]:
                     self._take_back(returned)

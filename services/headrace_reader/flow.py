@@ -236,4 +236,6 @@ class Flow:
         oldest = next((since for _, since in self._unsettled if since), self._oldest)
         lag = max(0, time.time() - oldest) if oldest else self._lag
         rows, size = self._rows + Counter(self._joining.rows), self._bytes + self._joining.bytes
-        self._job.report_reading(rows, size, lag, self._log.retained_bytes)
+        self._job.report_reading(
+            rows, size, self._sender.depth + self._joining.depth, lag, self._log.retained_bytes
+        )

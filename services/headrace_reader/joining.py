@@ -22,7 +22,7 @@ class Joining:
         self.moments: dict[int, Moment] = {}
         self._opened, self._sent = asyncio.Event(), asyncio.Event()
         self.rows: Mapping[int, int] = {}
-        self.bytes = 0
+        self.bytes = self.depth = 0
 
     @asynccontextmanager
     async def beside(self, senders: Sequence[Sender]) -> AsyncIterator[None]:
@@ -64,5 +64,5 @@ class Joining:
             reading = Reading(job, self._chunks, dict.fromkeys(extracts, snapshot), None)
             await reading.into(list(senders), self._note)
 
-    def _note(self, rows: dict[int, int], size: int) -> None:
-        self.rows, self.bytes = rows, size
+    def _note(self, rows: dict[int, int], size: int, depth: int) -> None:
+        self.rows, self.bytes, self.depth = rows, size, depth

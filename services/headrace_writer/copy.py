@@ -16,6 +16,7 @@ from headrace.lanes.names import Lane
 from headrace.lanes.transport import Lanes, Receiver, open_lanes
 from headrace.messages.progress import Mark, Piece
 from headrace.store import checkpoints
+from headrace.telemetry import tracing
 from headrace.worker.job import Job
 from headrace_writer.committing import checkpoint
 
@@ -59,6 +60,7 @@ class _Copying:
         self._written: list[Piece] = []
         self._small, self._most_sharing = small, min(_MOST_SHARING, len(small) // _FEWEST_COMMITS)
         self._due: float | None = None  # Of the commit that small tables wait for.
+        self._extracts = job.source_survey.extracts()
         position = job.checkpoint.position
         # Where the snapshot's rows stand among the changes, if the target appends those.
         self._order = position.order if position and job.survey.sources[0].appended else None
@@ -71,7 +73,11 @@ class _Copying:
             if self._due and first.table not in self._small:
                 await self._commit()
             try:
-                self._written.append(await self._write_chunk(first))
+                table = self._extracts[first.table].label
+                with tracing.span("write chunk", "consumer", table=table, chunk=first.chunk) as span:
+                    self._written.append(piece := await self._write_chunk(first))
+                    span.parent = self._receiver.origin or span.parent
+                    span.note(rows=piece.rows, bytes=piece.bytes)
             except SendAgain:
                 await self._return_chunk(first)
                 continue
@@ -97,7 +103,8 @@ class _Copying:
         pieces, self._written, self._due = self._written, [], None
         if pieces:
             record = partial(checkpoints.add_pieces, lineage_id=self._job.task.lineage_id, committed=pieces)
-            await checkpoint(self._job, await self._sink.prepare(pieces), record, self._sink.commit)
+            span = tracing.begin("checkpoint")
+            await checkpoint(self._job, span, await self._sink.prepare(pieces), record, self._sink.commit)
 
     async def _write_chunk(self, first: Rows | Mark) -> Piece:
         """Write the rows up to the next mark."""

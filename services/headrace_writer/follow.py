@@ -15,6 +15,7 @@ from headrace.messages.log import Applied, Counts, Position
 from headrace.messages.progress import Token
 from headrace.messages.runs import Stage
 from headrace.store import checkpoints, following
+from headrace.telemetry import tracing
 from headrace.worker.job import Job
 from headrace_writer.committing import checkpoint
 from headrace_writer.copy import take_chunks
@@ -148,14 +149,15 @@ class _Commits:
         # The target keeps only its last commit, so the store may be one behind and no more.
         if self._recording:
             await self._recording
+        span = tracing.begin("checkpoint", position=position.text)
         token = await self._sink.prepare(applied)
         self._serial, self._position, self._marks = self._serial + 1, None, 0
         self._counts.clear()
-        self._recording = self._group.create_task(self._record(applied, token, marks))
+        self._recording = self._group.create_task(self._record(span, applied, token, marks))
         if token is not None:
             await self._recording
 
-    async def _record(self, applied: Applied, token: Token | None, marks: int) -> None:
+    async def _record(self, span: tracing.Span, applied: Applied, token: Token | None, marks: int) -> None:
         record = partial(following.save_applied, lineage_id=self._job.task.lineage_id, applied=applied)
-        await checkpoint(self._job, token, record, self._sink.commit)
+        await checkpoint(self._job, span, token, record, self._sink.commit)
         await self._receiver.settle(marks)

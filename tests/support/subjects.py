@@ -4,7 +4,7 @@ import asyncio
 import json
 import secrets
 import threading
-from contextlib import closing
+from contextlib import asynccontextmanager, closing
 
 import nats
 import pytest
@@ -95,6 +95,21 @@ class BareNats(NatsServer):
         self._write(
             "nats.conf", json.dumps({"listen": f"{self.host}:{self.port}", **self.settings}, indent=2)
         )
+
+
+@asynccontextmanager
+async def overheard(stack):
+    """Gives the messages of every subject, once it ends."""
+    messages = []
+
+    async def keep(message):
+        messages.append(message)
+
+    async with await nats.connect(stack.nats_url) as client:
+        subscription = await client.subscribe(">", cb=keep)
+        await client.flush()
+        yield messages
+        await subscription.drain()
 
 
 @pytest.fixture

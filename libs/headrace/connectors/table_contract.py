@@ -21,6 +21,15 @@ async def _unheard(message: str) -> None:
     pass
 
 
+@dataclass
+class Backlog:
+    """What a source that follows a log knows of how far it is behind."""
+
+    since: float | None = None  # The Unix time of the changes that it is at. None if it has no more.
+    retained_bytes: int | None = None
+    is_known: bool = False
+
+
 @dataclass(frozen=True)
 class Share:
     """One task's part in a node."""
@@ -32,6 +41,7 @@ class Share:
     transaction: Callable[[], AbstractAsyncContextManager[Transaction]]  # On our store, while current.
     preview: bool = False  # It ends within a minute and is never resumed, so it should leave nothing behind.
     warn: Callable[[str], Awaitable[None]] = _unheard  # Adds to the job's errors; a repeat is left out.
+    backlog: Backlog = field(default_factory=Backlog, compare=False)
 
 
 @dataclass(frozen=True)

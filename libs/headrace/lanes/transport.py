@@ -32,6 +32,7 @@ from headrace.lanes.names import STREAM_BYTES, WINDOW_BYTES, Lane
 from headrace.messages.progress import Mark
 from headrace.settings import Settings
 from headrace.tables import Model
+from headrace.telemetry import tracing
 
 # nats-py reads 32 kB at a time and has no setting for it, which costs a fifth of a receiver's time.
 nats_client.DEFAULT_BUFFER_SIZE = 1 << 20
@@ -58,8 +59,10 @@ class _Answer(Model):
     returned: tuple[int, ...] = ()  # The numbers of the marks whose chunks it needs again.
 
 
-async def _publish(client: Client, subject: str, data: bytes = b"") -> None:
-    await client.publish(subject, data)
+async def _publish(
+    client: Client, subject: str, data: bytes = b"", headers: dict[str, str] | None = None
+) -> None:
+    await client.publish(subject, data, headers=headers)
     # nats-py swallows a cancellation that comes while it waits to flush.
     if (task := asyncio.current_task()) and task.cancelling():
         raise asyncio.CancelledError
@@ -77,6 +80,7 @@ class Sender:
         self._heard = 0.0
         self._sequence = self._sent = self._marks = 0
         self._answer = _Answer()
+        self._window = WINDOW_BYTES // strands
         self._granted = asyncio.Event()
         self._publishing = asyncio.Lock()
         self._most = min(client.max_payload, _MOST_MESSAGE_BYTES, WINDOW_BYTES // strands // 2) - 1024
@@ -108,6 +112,11 @@ class Sender:
         return self._waited + (time.monotonic() - self._waiting_since if self._waiting_since else 0)
 
     @property
+    def depth(self) -> int:
+        """Bytes that it has sent, and the receiver has not consumed."""
+        return self._sent - max(0, self._answer.credit - self._window)
+
+    @property
     def settled(self) -> int:
         return self._answer.settled
 
@@ -126,6 +135,7 @@ class Sender:
     async def send(self, frame: Frame) -> None:
         data = frames.encode(frame)
         self._marks += isinstance(frame, Mark) or (isinstance(frame, Changes) and frame.position is not None)
+        headers = tracing.headers() if isinstance(frame, Mark) else None
         count = -(-len(data) // self._most)
         size = -(-len(data) // count)
         for start in range(0, len(data), size):
@@ -133,13 +143,15 @@ class Sender:
             # Marks need no room, but nothing is sent before the first credit says that the lane exists.
             await self._until_granted(self._sent + len(part) if isinstance(frame, _PLENTIFUL) else 1)
             self._sent += len(part)
-            await self._send_part(_Part.LAST if start + size >= len(data) else _Part.MORE, part)
+            await self._send_part(_Part.LAST if start + size >= len(data) else _Part.MORE, part, headers)
 
-    async def _send_part(self, kind: _Part, part: bytes | memoryview = b"") -> None:
+    async def _send_part(
+        self, kind: _Part, part: bytes | memoryview = b"", headers: dict[str, str] | None = None
+    ) -> None:
         async with self._publishing:
             self._sequence += kind is not _Part.HEARTBEAT
             prefix = _PREFIX.pack(self._sequence, kind, self._strand)
-            await _publish(self._client, self._lane.subject, b"".join((prefix, part)))
+            await _publish(self._client, self._lane.subject, b"".join((prefix, part)), headers)
 
     async def _beat(self) -> None:
         if self._answer.credit:
@@ -151,7 +163,8 @@ class Receiver:
         self._client, self._credit_subject = client, lane.credit_subject(strand)
         self._sequence = 0
         self._answer = _Answer(credit=WINDOW_BYTES // strands)
-        self._messages: asyncio.Queue[bytes] = asyncio.Queue()
+        self._messages: asyncio.Queue[Msg] = asyncio.Queue()
+        self.origin: tracing.Context | None = None  # The span that sent the last frame, if that is a mark.
 
     async def _grant(self) -> None:
         await _publish(self._client, self._credit_subject, self._answer.model_dump_json().encode())
@@ -172,15 +185,16 @@ class Receiver:
                     message = await self._messages.get()
             except TimeoutError:
                 raise Interrupted(f"Nothing came through a lane for {_SILENCE_SECONDS} seconds.") from None
-            sequence, kind, _ = _PREFIX.unpack_from(message)
+            sequence, kind, _ = _PREFIX.unpack_from(message.data)
             self._sequence += kind != _Part.HEARTBEAT
             if sequence != self._sequence:
                 raise Interrupted("NATS lost rows on their way; they will be read again.")
             if kind != _Part.HEARTBEAT:
-                parts.append(memoryview(message)[_PREFIX.size :])
+                parts.append(memoryview(message.data)[_PREFIX.size :])
                 self._answer = self._answer.but(credit=self._answer.credit + len(parts[-1]))
                 await self._grant()
             if kind == _Part.LAST:
+                self.origin = tracing.Context.parse((message.headers or {}).get("traceparent"))
                 return frames.decode(b"".join(parts))
 
 
@@ -207,7 +221,7 @@ class Lanes:
         inbox, jetstream = self._client.new_inbox(), self._client.jetstream()
 
         async def sort(message: Msg) -> None:
-            receivers[_PREFIX.unpack_from(message.data)[2]]._messages.put_nowait(message.data)
+            receivers[_PREFIX.unpack_from(message.data)[2]]._messages.put_nowait(message)
 
         async def answer(message: Msg) -> None:
             await receivers[int(message.data)]._grant()

@@ -65,3 +65,7 @@ class Sample(Model):
     state_bytes: int = 0
     dropped_rows: int = 0  # These two since the task began.
     late_rows: int = 0
+    lane_bytes: int = 0  # Sent by its stage, and not yet consumed. The stage's first node tells it.
+    watermark_delay: float | None = None  # The rest is of a source.
+    lag_seconds: float | None = None
+    retained_bytes: int | None = None

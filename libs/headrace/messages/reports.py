@@ -39,6 +39,7 @@ class ReadingReport(Model):
     bytes: int
     lag_seconds: float | None = None  # These two while it follows a log.
     retained_bytes: int | None = None
+    lane_bytes: int = 0  # Sent, and not yet consumed.
 
 
 class MetricsReport(Model):

@@ -68,6 +68,7 @@ class Task(Model):
     role: Role
     lanes: tuple[int, ...] = ()
     index: int = 0  # Among the step's tasks of its role.
+    trace: str | None = None  # A W3C traceparent.
 
 
 class Outcome(Model):

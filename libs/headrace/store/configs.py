@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Row, delete, func, insert, select, update
 
-from headrace.store import Transaction
+from headrace.store import Transaction, totals
 from headrace.store.ids import new_id
 from headrace.store.paging import Page, Paging, page
 from headrace.store.schema import config_connections, configs
@@ -62,6 +62,7 @@ async def replace(
 async def remove(tx: Transaction, config_id: str) -> None:
     """Its runs, lineages and logs go with it."""
     await tx.execute(delete(configs).where(configs.c.id == config_id))
+    await totals.remove(tx, config_id)
 
 
 async def _link(tx: Transaction, config_id: str, connection_ids: Collection[str]) -> None:

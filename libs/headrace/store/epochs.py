@@ -6,11 +6,15 @@ from datetime import datetime
 from sqlalchemy import ColumnElement, bindparam, delete, exists, func, insert, select, update
 
 from headrace.messages.jobs import Span
-from headrace.store import Transaction
+from headrace.store import Transaction, totals
 from headrace.store.schema import epoch_subtasks, epochs, jobs, pipelines, state_parts, tokens
 from headrace.tables import Model
 
 _KEPT = 10  # Of each job. Only the lineage's last has state.
+_COUNTS = ("dropped_rows", "late_rows", "rows_read", "rows_written", "bytes_written")
+_SUMS = select(func.count(), *map(func.sum, epoch_subtasks.c[_COUNTS])).filter_by(
+    lineage_id=bindparam("lineage"), epoch=bindparam("epoch")
+)
 
 Part = tuple[int, str, bytes | None]  # Its key group, its name, and None if it is gone.
 
@@ -31,6 +35,9 @@ class Subtask(Model):
     spans: tuple[Span, ...]
     dropped_rows: int = 0
     late_rows: int = 0
+    rows_read: int = 0
+    rows_written: int = 0
+    bytes_written: int = 0
 
 
 def _shown(run_id: str) -> ColumnElement[bool]:
@@ -78,18 +85,18 @@ async def begin(tx: Transaction, lineage_id: str, run_id: str, epoch: int) -> No
 
 async def finish(tx: Transaction, lineage_id: str, run_id: str, epoch: int, expected: int) -> bool:
     """Make it the checkpoint and drop what it replaces, if all `expected` subtasks have done their share."""
-    counts = epoch_subtasks.c["dropped_rows", "late_rows"]
-    totals = select(func.count(), *map(func.sum, counts)).filter_by(lineage_id=lineage_id, epoch=epoch)
-    done, dropped, late = (await tx.execute(totals)).one()
+    done, *sums = (await tx.execute(_SUMS, {"lineage": lineage_id, "epoch": epoch})).one()
     if done < expected:
         return False
+    counts = {name: int(value) for name, value in zip(_COUNTS, sums, strict=True)}
+    await totals.add(tx, run_id, **counts)
     await tx.execute(
         update(epochs).filter_by(lineage_id=lineage_id, epoch=epoch).values(finished=func.clock_timestamp())
     )
     await tx.execute(
         update(jobs)
         .filter_by(run_id=run_id)
-        .values(dropped_rows=jobs.c.dropped_rows + int(dropped), late_rows=jobs.c.late_rows + int(late))
+        .values({name: jobs.c[name] + counts[name] for name in ("dropped_rows", "late_rows")})
     )
     new = state_parts.alias()
     same = (new.c[name] == state_parts.c[name] for name in ("lineage_id", "node", "key_group", "name"))

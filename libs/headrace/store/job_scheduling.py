@@ -4,7 +4,7 @@ from sqlalchemy import ColumnElement, bindparam, exists, func, insert, select, u
 
 from headrace.messages.jobs import TERMINAL, JobState, PipelinePlan, StopMode
 from headrace.messages.runs import Orders, Status
-from headrace.store import Transaction, scheduling
+from headrace.store import Transaction, scheduling, totals
 from headrace.store.scheduling import Scheduled, since
 from headrace.store.schema import epochs, jobs, lineages, pipelines, runs, tasks, transitions
 
@@ -37,7 +37,7 @@ _OLDER = jobs.alias()
 _LAST_BEGUN = select(func.max(epochs.c.created)).where(epochs.c.run_id == runs.c.id).scalar_subquery()
 _JOBS = (
     select(
-        *runs.c["id", "lineage_id", "plan", "step", "outcome", "error", "failures", "setbacks"],
+        *runs.c["id", "lineage_id", "plan", "step", "outcome", "error", "failures", "setbacks", "trace"],
         *jobs.c["pipeline_id", "state", "stop", "restarting"],
         *pipelines.c["parallelism", "checkpoint_interval_micros", "preview"],
         lineages.c.attempt,
@@ -94,9 +94,13 @@ async def set_state(tx: Transaction, job: Job, state: JobState, error: str | Non
     if state in TERMINAL:
         times = {"finished": now}
         await scheduling.change(tx, job, status=TERMINAL[state], error=error, ended=now)
+        if state is JobState.FAILED:
+            await totals.add(tx, job.id, failures=1)
+        scheduling.tell(job, TERMINAL[state], error)
     elif state is JobState.RUNNING:
         times = {"started": func.coalesce(jobs.c.started, now), "running_since": now}
         await scheduling.change(tx, job, status=Status.RUNNING)
+        scheduling.tell(job, Status.RUNNING, None)
     elif state is JobState.SCHEDULING:
         times = {"running_since": None}
     await change(tx, job, state=state, **times)

@@ -10,7 +10,7 @@ from headrace.messages.graph import Graph, Read, Write
 from headrace.messages.jobs import TERMINAL, JobState, PipelinePlan, StopMode
 from headrace.messages.placement import place
 from headrace.settings import Settings
-from headrace.store import Transaction, connections
+from headrace.store import Transaction, connections, totals
 from headrace.store.ids import new_id
 from headrace.store.schema import (
     consumers,
@@ -22,6 +22,7 @@ from headrace.store.schema import (
     transitions,
 )
 from headrace.tables import Model
+from headrace.telemetry import tracing
 
 _PREVIEWS_KEPT = timedelta(days=1)
 _PREVIEWS_LOCK = 0x4852_0040
@@ -136,6 +137,8 @@ async def patch(
         "checkpoint_interval_micros": checkpoint_interval_micros or locked.checkpoint_interval_micros,
     }
     await tx.execute(update(pipelines).filter_by(id=locked.id).values(changes))
+    unfinished = select(jobs.c.run_id).filter_by(pipeline_id=locked.id, finished=None)
+    await tx.execute(update(runs).where(runs.c.id.in_(unfinished)).values(trace=tracing.traceparent()))
     halts = locked.state in TERMINAL or locked.stop != "none"
     if stop == "none" and halts and locked.state is not JobState.FINISHED:
         await _add_job(tx, locked.id, locked.plan.but(parallelism=changes["parallelism"]))
@@ -174,6 +177,7 @@ async def running_previews(tx: Transaction) -> int:
 async def remove(tx: Transaction, pipeline_id: str) -> None:
     """Its jobs, checkpoints and hidden connections go with it."""
     await tx.execute(delete(pipelines).filter_by(id=pipeline_id))
+    await totals.remove(tx, pipeline_id)
 
 
 async def prune(tx: Transaction) -> None:

@@ -10,6 +10,7 @@ from headrace.messages.runs import ACTIVE, Status, Wanted
 from headrace.store import Transaction, holding
 from headrace.store.ids import new_id
 from headrace.store.schema import lineages, runs, transitions
+from headrace.telemetry import tracing
 
 _START_LOCK = 0x4852_0010
 _SUMMARY = select(runs.c.id, runs.c.config_id, runs.c.lineage_id, runs.c.status, runs.c.wanted).where(
@@ -102,7 +103,9 @@ async def start(tx: Transaction, config_id: str, plan: Plan, fingerprint: str) -
 
 
 async def want(tx: Transaction, run_id: str, wanted: Wanted) -> None:
-    await tx.execute(update(runs).where(runs.c.id == run_id).values(wanted=wanted))
+    await tx.execute(
+        update(runs).where(runs.c.id == run_id).values(wanted=wanted, trace=tracing.traceparent())
+    )
 
 
 async def followed(tx: Transaction, config_id: str | None = None) -> list[Followed]:

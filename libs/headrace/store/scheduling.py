@@ -1,6 +1,8 @@
 """The scheduler's view of runs and tasks, and its changes to them."""
 
+import logging
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -9,9 +11,12 @@ from sqlalchemy import ColumnElement, Float, bindparam, cast, delete, exists, fu
 from headrace.errors import Retry
 from headrace.messages.plan import Plan
 from headrace.messages.runs import ACTIVE, FLOWING, Orders, Outcome, Role, Stage, Status, Step, Wanted
-from headrace.store import Transaction
+from headrace.store import Transaction, totals
 from headrace.store.schema import lineage_tables, lineages, pieces, runs, tasks, transitions
 from headrace.tables import Model
+from headrace.telemetry import tracing
+
+log = logging.getLogger(__name__)
 
 _LEADER_LOCK = 0x4852_0004
 
@@ -28,6 +33,7 @@ class Scheduled(Model):
     failures: int
     setbacks: int
     draining_seconds: float | None
+    trace: str | None = None
     leaving: bool = False  # A worker that holds one of its tasks is shutting down.
 
 
@@ -67,7 +73,7 @@ _ACTIVE = (
         *runs.c[
             "id", "lineage_id", "plan", "wanted", "status", "step", "outcome", "error", "failures", "setbacks"
         ],
-        runs.c.caught_up,
+        *runs.c["caught_up", "trace"],
         *lineages.c["attempt", "closed", "attached", "stage"],
         _ELAPSED.label("elapsed"),
         since(runs.c.step_since).label("step_seconds"),
@@ -154,7 +160,20 @@ async def set_step(
         for at, (role, lanes) in enumerate(work)
     ]
     if rows:
-        await tx.execute(insert(tasks), rows)
+        with _traced(run), tracing.span(f"schedule {step}", "producer", attempt=run.attempt, tasks=len(rows)):
+            await tx.execute(insert(tasks), [row | {"trace": tracing.traceparent()} for row in rows])
+
+
+def _traced(run: Scheduled) -> AbstractContextManager[object]:
+    return tracing.within(tracing.Context.parse(run.trace), run.id)
+
+
+def tell(run: Scheduled, status: Status, error: str | None) -> None:
+    """Mark a new status in the run's trace, and in our output."""
+    with _traced(run), tracing.span(f"run {status.lower()}") as span:
+        span.error = error
+        said = f"The run's status is {status}. {error or ''}".strip()
+        log.log(logging.ERROR if error else logging.INFO, "%s", said)
 
 
 async def order(tx: Transaction, run: Scheduled, orders: Orders) -> None:
@@ -170,6 +189,7 @@ async def drain(tx: Transaction, run: Scheduled, orders: Orders) -> None:
 async def back_off(tx: Transaction, run: Scheduled, seconds: float, *, failures: int, setbacks: int) -> None:
     until = func.clock_timestamp() + timedelta(seconds=seconds)
     await change(tx, run, not_before=until, failures=failures, setbacks=setbacks)
+    await totals.add(tx, run.id, retries=1)
 
 
 async def set_status(tx: Transaction, run: Run, status: Status) -> None:
@@ -180,3 +200,6 @@ async def set_status(tx: Transaction, run: Run, status: Status) -> None:
     times = {"elapsed_seconds": _ELAPSED, "clock_since": began, "ended": ended}
     await change(tx, run, status=status, error=error, outcome=None, **times)
     await tx.execute(insert(transitions).values(run_id=run.id, status=status, error=error))
+    if status not in ACTIVE:
+        await totals.add_stream(tx, run.id, failed=status is Status.FAILED)
+    tell(run, status, error)

@@ -23,6 +23,8 @@ from sqlalchemy import (
     text,
 )
 
+from headrace.telemetry.tracing import traceparent
+
 # A schema of our own, so that the store can share a database. Documents are `json`: `jsonb` refuses NUL.
 metadata = MetaData(schema="headrace")
 
@@ -91,6 +93,7 @@ lineages = Table(
     _count("completed"),  # How many tables, from the first, have been handed over to the log.
     Column("applied", JSON(none_as_null=True)),  # The last Applied.
     Column("applied_at", DateTime(timezone=True)),
+    Column("checkpoint_seconds", Float),  # How long a recent one took, in a stream.
     Column("requests", JSON(none_as_null=True)),  # Each Request that the survey lacks, oldest first.
     _created(),
 )
@@ -195,6 +198,7 @@ runs = Table(
     Column("outcome", Text),  # The status that follows the release step; NULL to try again.
     _count("failures"),  # Those that count against the run's retries.
     _count("setbacks"),  # All failures since the last progress; sets the back-off.
+    Column("trace", Text, default=traceparent),  # Of the request that started it, or last steered it.
     Column("not_before", DateTime(timezone=True)),
     Column("elapsed_seconds", Float, nullable=False, server_default="0"),  # Up to `clock_since`.
     Column("clock_since", DateTime(timezone=True), server_default=func.clock_timestamp()),  # NULL if halted.
@@ -218,6 +222,7 @@ tasks = Table(
     Column("worker", Text),
     Column("lease_until", DateTime(timezone=True)),
     Column("leaving", Boolean, nullable=False, server_default=false()),  # Its worker is shutting down.
+    Column("trace", Text),
     Column("orders", JSON, nullable=False, server_default="{}"),
     Column("ended", DateTime(timezone=True)),
     Column("error", Text),
@@ -257,6 +262,7 @@ readings = Table(
     _count("bytes"),
     Column("lag_seconds", Float),
     Column("retained_bytes", BigInteger),
+    _count("lane_bytes"),
     Column("reported", DateTime(timezone=True), nullable=False),
 )
 
@@ -365,8 +371,11 @@ epoch_subtasks = Table(
     Column("watermark", BigInteger, nullable=False),
     Column("spans", JSON, nullable=False),
     _count("bytes"),
-    _count("dropped_rows"),  # These two since the checkpoint before.
+    _count("dropped_rows"),  # These five since the checkpoint before.
     _count("late_rows"),
+    _count("rows_read"),
+    _count("rows_written"),
+    _count("bytes_written"),
 )
 
 # Operators' state and sources' positions. A part replaces the older ones of its name as its epoch finishes.
@@ -437,4 +446,13 @@ verifications = Table(
     _part_of("run_id", "runs", primary_key=True),
     Column("repair", Boolean, nullable=False),
     Column("report", JSON, nullable=False),
+)
+
+# Only the scheduler adds to these. A foreign key would lock the owner after its run, and deadlock.
+totals = Table(
+    "totals",
+    metadata,
+    Column("owner_id", Text, primary_key=True),  # A configuration or a pipeline.
+    *map(_count, ("rows_read", "rows_written", "bytes_written", "dropped_rows", "late_rows")),
+    *map(_count, ("retries", "failures")),
 )

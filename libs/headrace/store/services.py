@@ -8,6 +8,8 @@ from sqlalchemy.dialects.postgresql import insert
 from headrace.store import Transaction
 from headrace.store.schema import services
 
+ROLES = ("gateway", "scheduler", "reader", "writer", "stats")
+
 _UNTIL = func.now() + bindparam("lease", type_=Interval)
 _RENEWAL = (
     insert(services)
@@ -30,3 +32,10 @@ async def alive(tx: Transaction) -> dict[str, int]:
     living = func.count().filter(services.c.alive_until > func.now())
     rows = await tx.execute(select(services.c.role, living).group_by(services.c.role))
     return {row[0]: row[1] for row in rows}
+
+
+async def first(tx: Transaction, role: str) -> str | None:
+    """The one living process of that role on which all agree."""
+    living = select(func.min(services.c.id)).where(services.c.alive_until > func.now())
+    found: str | None = await tx.scalar(living.filter_by(role=role))
+    return found

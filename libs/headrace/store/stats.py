@@ -33,7 +33,7 @@ _TICKING = func.extract("epoch", func.clock_timestamp() - runs.c.clock_since)
 ELAPSED = runs.c.elapsed_seconds + func.coalesce(_TICKING, 0)
 READING_AGE = func.extract("epoch", func.clock_timestamp() - readings.c.reported)
 _CURRENT = (readings.c.attempt == lineages.c.attempt) & (runs.c.status == Status.RUNNING)
-_FRESH_SECONDS = 3  # After that, a reader's silence counts as lag.
+FRESH_SECONDS = 3  # After that, a reader's silence counts as lag.
 _AT_REST = (
     "This stream is not reading, and needs the source's log from its checkpoint on. That may fill the"
     " source's disk or be purged. Let the stream go on, or reset its configuration."
@@ -108,7 +108,7 @@ async def save_reading(tx: Transaction, report: ReadingReport) -> None:
 
 @cache
 def _saving_a_reading() -> Executable:
-    names = ("run_id", "attempt", "rows", "bytes", "lag_seconds", "retained_bytes")
+    names = ("run_id", "attempt", "rows", "bytes", "lag_seconds", "retained_bytes", "lane_bytes")
     run_id, *told = (bindparam(f"new_{name}", type_=readings.c[name].type) for name in names)
     values = select(runs.c.id, *told, func.clock_timestamp()).where(runs.c.id == run_id)
     row = insert(readings).from_select(
@@ -239,7 +239,7 @@ def _bootstrap(run: Record) -> Bootstrap:
 
 def lag_of(run: Record) -> float | None:
     lag: float | None = run.lag_seconds
-    if lag is not None and run.status in ACTIVE and run.reading_age > _FRESH_SECONDS:
+    if lag is not None and run.status in ACTIVE and run.reading_age > FRESH_SECONDS:
         lag += float(run.reading_age)
     return lag and round(lag, 3)
 

@@ -11,7 +11,7 @@ from headrace.messages.plan import Plan
 from headrace.messages.runs import ACTIVE, Stage, Status, Wanted
 from headrace.messages.survey import Survey
 from headrace.messages.verification import Origin, Report
-from headrace.store import Transaction
+from headrace.store import Transaction, scheduling
 from headrace.store.ids import new_id
 from headrace.store.scheduling import Scheduled
 from headrace.store.schema import CHANGES, configs, lineage_tables, lineages, pieces, runs, verifications
@@ -91,7 +91,7 @@ async def active(tx: Transaction, config_id: str) -> Saved | None:
 
 _DUE = (
     select(
-        *runs.c["id", "lineage_id", "wanted", "step", "outcome", "error", "failures", "setbacks"],
+        *runs.c["id", "lineage_id", "wanted", "step", "outcome", "error", "failures", "setbacks", "trace"],
         lineages.c.attempt,
         (runs.c.not_before > func.clock_timestamp()).label("backing_off"),
     )
@@ -109,6 +109,7 @@ async def end(tx: Transaction, run: Due, status: Status, error: str | None) -> N
     elapsed = func.extract("epoch", func.clock_timestamp() - runs.c.created)
     times = {"elapsed_seconds": elapsed, "ended": func.clock_timestamp()}
     await tx.execute(update(runs).filter_by(id=run.id).values(status=status, error=error, **times))
+    scheduling.tell(run, status, error)
 
 
 async def save_report(tx: Transaction, run_id: str, report: Report) -> None:

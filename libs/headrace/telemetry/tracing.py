@@ -13,12 +13,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
-from headrace.errors import HeadraceError, leaves
+from headrace.errors import leaves
 
 Kind = Literal["internal", "server", "producer", "consumer"]
 Attributes = dict[str, str | int]
-
-RUN_ID = "headrace.run_id"
 
 # W3C Trace Context. Only a later version may have more fields.
 _TRACEPARENT = re.compile(
@@ -61,10 +59,12 @@ class Span:
     def context(self) -> Context:
         return self.parent._replace(span_id=self.id)
 
+    def note(self, **attributes: str | int) -> None:
+        self.attributes |= {f"headrace.{name}": value for name, value in attributes.items()}
+
     def finish(self) -> None:
         self.end = time.time_ns()
-        if self.parent.sampled and _outlet:
-            _outlet(self)
+        record(self)
 
 
 @dataclass
@@ -89,16 +89,44 @@ class Seldom:
 
 _scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
 _outlet: Callable[[Span], None] | None = None
+_sampler: Callable[[Context], bool] | None = None
 
 
-def send_spans_to(outlet: Callable[[Span], None] | None) -> None:
-    """It must neither wait nor fail."""
-    global _outlet
-    _outlet = outlet
+@contextmanager
+def recording(
+    outlet: Callable[[Span], None], sampler: Callable[[Context], bool] | None = None
+) -> Iterator[None]:
+    """`outlet` takes this process's finished spans. It must neither wait nor fail."""
+    global _outlet, _sampler
+    _outlet, _sampler = outlet, sampler
+    try:
+        yield
+    finally:
+        _outlet = _sampler = None
 
 
-def is_recording() -> bool:
-    return _outlet is not None and (scope := current()) is not None and scope.context.sampled
+def record(span: Span) -> None:
+    if span.parent.sampled and _outlet:
+        _outlet(span)
+
+
+def records(context: Context) -> bool:
+    return context.sampled and _outlet is not None
+
+
+def admit(caller: Context | None) -> Context:
+    """Where a request enters. What is decided here about sampling holds for the whole run."""
+    context = caller or Context.new()
+    return context._replace(sampled=_sampler(context)) if _sampler else context
+
+
+def headers() -> dict[str, str] | None:
+    """For a message whose receiver continues the present span."""
+    return (
+        {"traceparent": scope.context.traceparent}
+        if (scope := current()) and records(scope.context)
+        else None
+    )
 
 
 def current() -> Scope | None:
@@ -120,10 +148,11 @@ def within(context: Context | None, run_id: str | None = None) -> Iterator[Scope
 
 
 def begin(name: str, kind: Kind = "internal", **attributes: str | int) -> Span:
-    """One in the present scope, which counts only if it is finished. Attributes get our prefix."""
+    """One in the present scope, which counts only if it is finished."""
     scope = current() or Scope(Context.new(sampled=False), None)
-    named = {f"headrace.{key}": value for key, value in attributes.items()}
-    return Span(name, scope.context, named | ({RUN_ID: scope.run_id} if scope.run_id else {}), kind)
+    made = Span(name, scope.context, kind=kind)
+    made.note(**attributes, **({"run_id": scope.run_id} if scope.run_id else {}))
+    return made
 
 
 @contextmanager
@@ -133,9 +162,7 @@ def span(name: str, kind: Kind = "internal", **attributes: str | int) -> Iterato
         with within(made.context, scope.run_id if scope else None):
             yield made
     except BaseException as error:
-        # Only our own messages are known to hold no secret.
-        cause = next(leaves(error))
-        made.error = str(cause) if isinstance(cause, HeadraceError) else type(cause).__name__
+        made.error = type(next(leaves(error))).__name__  # On its way out, its text may yet lose a secret.
         raise
     finally:
         made.finish()

@@ -7,13 +7,16 @@ from typing import Self
 from headrace.messages.reports import LogReport, MetricsReport, ReadingReport
 from headrace.messages.runs import Orders, Outcome, Task
 from headrace.tables import Model
+from headrace.telemetry.tracing import Span
 
 
 class Line(Model):
-    """One field is set: the first two by the worker, the others by the child."""
+    """The worker sets a task, or orders and a trace. The child sets one of the others."""
 
     task: Task | None = None
     orders: Orders | None = None
+    trace: str | None = None  # The traceparent of the task's present span.
+    span: Span | None = None
     progressed: bool = False  # The scheduler has something to see in the store.
     log: LogReport | None = None
     reading: ReadingReport | None = None

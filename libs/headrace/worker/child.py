@@ -6,7 +6,7 @@ import logging
 import os
 import signal
 import socket
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from importlib import import_module
 from types import ModuleType
 
@@ -18,7 +18,9 @@ from headrace.errors import HeadraceError, Interrupted, Retry, leaves, own_fault
 from headrace.messages.runs import Outcome, Role, Step
 from headrace.settings import Settings, load_settings
 from headrace.store import Store
+from headrace.telemetry import tracing
 from headrace.telemetry.logs import configure_logging
+from headrace.telemetry.switches import exports
 from headrace.worker.channel import Channel, Line
 from headrace.worker.duty import Duty, Mailbox
 from headrace.worker.job import Job
@@ -58,11 +60,16 @@ async def _live(end: socket.socket, settings: Settings, steps: ModuleType) -> No
     with suppress(Interrupted):
         async with store.transaction():  # Log in now, while nobody waits.
             pass
-    async with asyncio.TaskGroup() as group:
+    scope = tracing.Scope(tracing.Context.new(), None)
+    async with AsyncExitStack() as stack, asyncio.TaskGroup() as group:
+        if exports("TRACES"):
+            stack.enter_context(tracing.recording(lambda span: channel.send(Line(span=span))))
         while line := await channel.receive():
             if line.task:
                 mailbox = Mailbox()
-                group.create_task(run(Duty(line.task, settings, mailbox, store, channel)))
+                with tracing.within(tracing.Context.parse(line.task.trace), line.task.run_id) as scope:
+                    group.create_task(run(Duty(line.task, settings, mailbox, store, channel)))
+            scope.context = tracing.Context.parse(line.trace) or scope.context
             if line.orders:
                 mailbox.deliver(line.orders)
         os._exit(0)  # The worker is done with us, or has died. Threads may be blocked in a driver.

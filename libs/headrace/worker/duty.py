@@ -11,6 +11,8 @@ from headrace.settings import Settings
 from headrace.store import Store, Transaction, tasks
 from headrace.worker.channel import Channel, Line
 
+TIMING_SECONDS = 10  # Between two checkpoints that get a span. A task may take hundreds in a second.
+
 
 class Mailbox:
     def __init__(self) -> None:

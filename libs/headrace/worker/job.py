@@ -1,6 +1,7 @@
 """What a stream's task has to work with, inside its child process."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
@@ -21,8 +22,11 @@ from headrace.messages.survey import Survey
 from headrace.store import checkpoints, connections
 from headrace.store.checkpoints import Checkpoint
 from headrace.tables import LogLine, Note
+from headrace.telemetry.tracing import Seldom
 from headrace.worker.channel import Line
-from headrace.worker.duty import Duty
+from headrace.worker.duty import TIMING_SECONDS, Duty
+
+log = logging.getLogger(__name__)
 
 _SIDES: dict[str, Literal["source", "target"]] = {"reader": "source", "writer": "target"}
 
@@ -65,6 +69,11 @@ class Job(Duty):
         assert self.checkpoint.routes
         return self.checkpoint.layout, self.checkpoint.routes
 
+    @cached_property
+    def timing(self) -> Seldom:
+        """Says which of the task's checkpoints are timed."""
+        return Seldom(TIMING_SECONDS)
+
     @property
     def lanes(self) -> list[Lane]:
         return [Lane(self.task.run_id, self.task.attempt, number) for number in self.task.lanes]
@@ -98,6 +107,7 @@ class Job(Duty):
             run_id=self.task.run_id, level=level, type=side, message=message, category=category, extra=extra
         )
         self._channel.send(Line(log=entry))
+        log.debug("%s", message)
 
     def stage(self, number: int, percentage: int, description: str) -> None:
         self.log(
@@ -105,10 +115,17 @@ class Job(Duty):
         )
 
     def report_reading(
-        self, rows: dict[int, int], size: int, lag: float | None = None, retained: int | None = None
+        self,
+        rows: dict[int, int],
+        size: int,
+        depth: int,
+        lag: float | None = None,
+        retained: int | None = None,
     ) -> None:
         report = ReadingReport(run_id=self.task.run_id, attempt=self.task.attempt, rows=rows, bytes=size)
-        self._channel.send(Line(reading=report.but(lag_seconds=lag, retained_bytes=retained)))
+        self._channel.send(
+            Line(reading=report.but(lag_seconds=lag, retained_bytes=retained, lane_bytes=depth))
+        )
 
 
 Steps = Mapping[Step, Callable[[Job], Awaitable[None]]]

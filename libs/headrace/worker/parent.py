@@ -19,8 +19,10 @@ from headrace.messages.reports import (
 from headrace.messages.runs import Outcome, Role, Step, Task
 from headrace.service import Service, repeat, run_service
 from headrace.store import services, tasks
+from headrace.telemetry import tracing
 from headrace.turns import wait_for_turns
 from headrace.worker.channel import Channel, Line
+from headrace.worker.task_span import TaskSpan
 
 _CHILD_MODULE = "headrace.worker.child"
 _TASKS_PER_CHILD = 100
@@ -66,6 +68,7 @@ class Worker:
         self._forks.set_forkserver_preload([_CHILD_MODULE, steps_module])
         self._wake = service.bus.wake_on(tasks_subject(role))
         self._children: dict[int, Child] = {}
+        self._spans: dict[int, TaskSpan] = {}
         self._spare: Child | None = None
         self._sql_spares: list[Child] = []
         self._renewed = time.monotonic()
@@ -103,7 +106,8 @@ class Worker:
         async with self._claiming:
             while task := await self._settle():
                 self._children[task.id] = child = await self._child_for(task)
-                child.channel.send(Line(task=task))
+                self._spans[task.id] = span = TaskSpan(task)
+                child.channel.send(Line(task=task.but(trace=span.traceparent)))
                 self._group.create_task(self._attend(task, child))
         if self._spare is None and not (self._children or self._leaving):
             self._spare = await self._fork()
@@ -133,9 +137,10 @@ class Worker:
         self._renewed = began
         for task_id, child in children.items():
             if task_id not in orders:
+                self._spans.pop(task_id).end(child.outcome)
                 self._retire(self._children.pop(task_id))
             else:
-                child.channel.send(Line(orders=orders[task_id]))
+                child.channel.send(Line(orders=orders[task_id], trace=self._spans[task_id].renewed()))
         if ended:
             await self._service.bus.nudge(SCHEDULER_SUBJECT)
         return task
@@ -171,6 +176,8 @@ class Worker:
                 await bus.send(READING_SUBJECT, line.reading)
             if line.metrics:
                 await bus.send(METRICS_SUBJECT, line.metrics)
+            if line.span:
+                tracing.record(line.span)
             if line.progressed:
                 await bus.nudge(SCHEDULER_SUBJECT)
         died = Outcome(

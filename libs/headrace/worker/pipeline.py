@@ -69,8 +69,7 @@ async def _report(duty: Duty, stages: Sequence[Stage], seconds: float) -> None:
                 totals = Counter({**stage.flow.counts[node], "backpressure": int(stage.waited * 1e6)})
                 rates = {name: n / (now - then) for name, n in (totals - before.get(node, Counter())).items()}
                 rates["backpressure"] = min(1, rates.get("backpressure", 0) / 1e6)
-                levels = {"state_bytes": stage.flow.state_bytes[node], **stage.losses(node)}
-                samples[node], before[node] = Sample.model_validate(rates | levels), totals
+                samples[node], before[node] = Sample.model_validate(rates | stage.levels(node)), totals
         task, then = duty.task, now
         report = MetricsReport(
             run_id=task.run_id, task_id=task.id, index=task.index, nodes=samples, taken=datetime.now(UTC)

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from headrace.connectors import declaring, table_connectors
-from headrace.connectors.table_contract import Share, TableConnector
+from headrace.connectors.table_contract import Backlog, Share, TableConnector
 from headrace.dataflow.flow import Dropped, Flow, Outputs, Sent, Written
 from headrace.errors import Refused
 from headrace.formats.schemas import EARLIEST
@@ -19,14 +19,16 @@ from headrace.lanes.names import WINDOW_BYTES, Lane
 from headrace.lanes.transport import Lanes, Sender
 from headrace.messages.connections import Connection
 from headrace.messages.endpoints import Endpoint
+from headrace.messages.graph import Read, Write
 from headrace.messages.jobs import Span
 from headrace.messages.placement import Place, Placement
 from headrace.messages.progress import Token
 from headrace.sql.operators.contract import Part
 from headrace.sql.operators.shuffle import groups_of
 from headrace.store import epochs, job_errors, pipelines, tokens
+from headrace.telemetry import tracing
 from headrace.worker.channel import Line
-from headrace.worker.duty import Duty
+from headrace.worker.duty import TIMING_SECONDS, Duty
 
 _WARNING_SECONDS = 10  # Between two warnings of one node.
 _TRANSACTION_BYTES = 16 << 20
@@ -46,6 +48,8 @@ class Stage(ABC):
         self._sending = True
         self._saved: dict[int, Counter[str]] = {node: Counter() for node in self.flow.nodes}
         self._warned: dict[int, float] = {}
+        self._backlogs = {node: Backlog() for node in self.flow.nodes}
+        self._timing = tracing.Seldom(TIMING_SECONDS)
 
     async def join(self) -> None:
         """Comes first, since its receivers must hear from it while it restores."""
@@ -93,7 +97,9 @@ class Stage(ABC):
             endpoint, connection = await declaring.opened(tx, endpoint, duty.settings)
             preview = (await pipelines.plan_of(tx, duty.task.run_id)).preview
         count = self.placement.widths[node]
-        share = Share(duty.tag, node, self.place.index, count, duty.transaction, preview, warn)
+        share = Share(
+            duty.tag, node, self.place.index, count, duty.transaction, preview, warn, self._backlogs[node]
+        )
         return connector, (endpoint, connection, share)
 
     @abstractmethod
@@ -110,6 +116,29 @@ class Stage(ABC):
     def losses(self, node: int) -> Counter[str]:
         operator = self.flow.operators.get(node)
         return Counter(dropped_rows=self.dropped[node], late_rows=operator.late_rows if operator else 0)
+
+    def _tally(self, node: int) -> Counter[str]:
+        tally, counts = self.losses(node), self.flow.counts[node]
+        match self.placement.graph.nodes[node].work:
+            case Read():
+                tally["rows_read"] = counts["messages_recv"]
+            case Write():
+                tally["rows_written"] = counts["messages_recv"] - self.dropped[node]
+                tally["bytes_written"] = counts["bytes_recv"]
+        return tally
+
+    def levels(self, node: int) -> dict[str, float | None]:
+        """Named as in Sample."""
+        now, backlog = time.time(), self._backlogs[node]
+        levels: dict[str, float | None] = {"state_bytes": self.flow.state_bytes[node], **self.losses(node)}
+        if node == self.flow.nodes[0]:
+            levels["lane_bytes"] = sum(sender.depth for sender in self._senders.values())
+        if node in self.flow.partitions and self.flow.watermarks[node] != EARLIEST:
+            levels["watermark_delay"] = max(0, now - self.flow.watermarks[node] / 1e9)
+        if backlog.is_known:
+            levels["lag_seconds"] = max(0, now - (backlog.since or now))
+            levels["retained_bytes"] = backlog.retained_bytes
+        return levels
 
     async def drive(self, outputs: Outputs) -> None:
         more = True
@@ -151,15 +180,15 @@ class Stage(ABC):
         """Each node's share in the checkpoint that is being taken now."""
         found = []
         for node in self.flow.nodes:
-            losses = self.losses(node)
+            tally = self._tally(node)
             share: dict[str, Any] = {
                 "node": node,
                 "index": self.place.index,
                 "bytes": sum(len(part.data or b"") for part in parts.get(node, ())),
                 "watermark": self.flow.watermarks[node],
             }
-            found.append(epochs.Subtask(spans=spans, **share, **(losses - self._saved[node])))
-            self._saved[node] = losses
+            found.append(epochs.Subtask(spans=spans, **share, **(tally - self._saved[node])))
+            self._saved[node] = tally
         return found
 
     async def save(
@@ -181,6 +210,10 @@ class Stage(ABC):
                 await tokens.add(tx, lineage_id, token, node, epoch)
             await epochs.add_shares(tx, lineage_id, epoch, done)
         self.duty.tell(Line(progressed=True))
+        if self._timing.is_due():
+            timed = tracing.begin("checkpoint", epoch=epoch, bytes=sum(share.bytes for share in done))
+            timed.start = int(done[0].spans[0].start.timestamp() * 1e9)
+            timed.finish()
         return done
 
 

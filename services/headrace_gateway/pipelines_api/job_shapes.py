@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
-from headrace.messages.jobs import JobState, Sample, Span
+from headrace.messages.jobs import JobState, Span
 from headrace.store.epochs import Epoch, Subtask
 from headrace.store.job_errors import JobError
 from headrace.store.jobs import Job
@@ -16,6 +16,7 @@ ERROR_PREFIX = "msg-"
 
 # The other metrics are shown for the nodes that have any.
 _ALWAYS = ("messages_recv", "messages_sent", "bytes_recv", "bytes_sent", "backpressure")
+_IF_ANY = ("state_bytes", "dropped_rows", "late_rows")
 
 
 class JobAnswer(BaseModel):
@@ -163,6 +164,6 @@ class OperatorMetrics(BaseModel):
 
         samples = [sample for series in subtasks.values() for _, sample in series]
         names = (
-            name for name in Sample.model_fields if name in _ALWAYS or any(getattr(s, name) for s in samples)
+            name for name in (*_ALWAYS, *_IF_ANY) if name in _ALWAYS or any(getattr(s, name) for s in samples)
         )
         return cls(node_id=node, metric_groups=map(group, names))

@@ -18,7 +18,6 @@ from headrace_gateway.streams_api.shapes import Pong
 open_router = APIRouter(tags=["System"])
 router = guarded_router("System")
 
-_ROLES = ("gateway", "scheduler", "reader", "writer", "stats")
 _STARTING_SECONDS = 30
 
 
@@ -84,7 +83,7 @@ async def services_status(gateway: Gateway) -> Services:
 
     return Services(
         services=[ServiceStatus(name="stream-api", status="passing"), worker("reader"), worker("writer")],
-        processes={role: alive.get(role, 0) for role in _ROLES},
+        processes={role: alive.get(role, 0) for role in services.ROLES},
     )
 
 

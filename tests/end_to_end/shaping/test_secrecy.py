@@ -1,34 +1,18 @@
 """What is masked or excluded is looked for wherever something leaves the reader."""
 
 import asyncio
-from contextlib import asynccontextmanager
 
-import nats
 import pytest
 
 from tests.support.file_sources import export, files_in
 from tests.support.shaping import HASH, NULL, columns, hashed, shape
 from tests.support.stacks import HASH_KEY, everything_in
 from tests.support.streams import ROUTES, following, wait_for
+from tests.support.subjects import overheard
 from tests.support.waiting import wait_until_async
 
 # Every hidden value has this in it. `OPEN` is in a column without a rule, and shows that we look well.
 HIDDEN, OPEN = "hush", "heard"
-
-
-@asynccontextmanager
-async def overheard(stack):
-    """Gives the messages of every subject, once it ends."""
-    messages = []
-
-    async def keep(message):
-        messages.append(message)
-
-    async with await nats.connect(stack.nats_url) as client:
-        subscription = await client.subscribe(">", cb=keep)
-        await client.flush()
-        yield messages
-        await subscription.drain()
 
 
 def outlets(stack, messages, runs):

@@ -160,6 +160,9 @@ class Follower:
         held: list[Changes] = []
         until = max((moment.high for moment in self._copied.values()), default=0)
         while not isinstance(changes := await log.read(_NO_LIMIT), Amendment):
+            backlog = self._share.backlog
+            backlog.is_known, backlog.retained_bytes = True, log.retained_bytes
+            backlog.since = changes.time if changes.count else None
             doubts |= dict(bindings.doubts(changes, self._copied))
             for table in sorted(doubts.keys() & self._spared):
                 self._tracking.refuse_to_read_again(table, doubts[table])
