@@ -126,6 +126,16 @@ def test_integer_overflow_fails_the_job(expression):
 
 
 @pytest.mark.parametrize(
+    ("expression", "remedy"),
+    [("big / (big - big)", "nullif"), ("concat('x', big)::INT", "TRY_CAST"), ("big + 1", "wider type")],
+)
+def test_a_value_that_fails_the_job_comes_with_a_remedy(expression, remedy):
+    job = Job(f"{ONE} SELECT {expression} FROM one")
+    with pytest.raises(Refused, match=remedy):
+        job.feed("one", [(*ROW, DOCUMENT)])
+
+
+@pytest.mark.parametrize(
     "expression",
     ["to_timestamp(big * 1.0)", "to_timestamp(0.0 / zero)", "ts::DATE + big", "INTERVAL '1 day' * big"],
 )

@@ -24,6 +24,11 @@ _WRAPPING = re.compile(
 _RAISED = re.compile(
     r"PyErr \{ type: .*?, value: \w+\((['\"])(.*?)\1\), traceback"
 )  # By one of our functions.
+_REMEDIES = {
+    "Divide by zero": "Guard the divisor, as in x / nullif(n, 0).",
+    "Cannot cast string": "TRY_CAST gives NULL for such a value.",
+    "Integer overflow": "Filter out such rows, or cast to a wider type such as DECIMAL(38, 0).",
+}
 _FAR_TIME = re.compile(r"Cannot cast (Date32|Timestamp\S*) value \S+ to Timestamp\(ns")
 
 
@@ -58,7 +63,7 @@ class Engine:
         except BaseException as error:  # DataFusion has no class of its own, and a panic is no Exception.
             if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
                 raise
-            raise QueryFailed(_cause(str(error))) from error
+            raise _failure(_cause(str(error))) from error
         finally:
             for name in tables:
                 self.context.deregister_table(name)
@@ -66,6 +71,13 @@ class Engine:
 
 def empty(schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([pa.array([], field.type) for field in schema], schema=schema)
+
+
+def _failure(cause: str) -> QueryFailed:
+    for beginning, remedy in _REMEDIES.items():
+        if cause.startswith(beginning):
+            return QueryFailed(f"{cause.rstrip('.')}.", remedy=remedy)
+    return QueryFailed(cause)
 
 
 def _cause(message: str) -> str:
