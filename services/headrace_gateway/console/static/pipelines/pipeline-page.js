@@ -98,9 +98,8 @@ function Trouble({ job, newest }) {
   if (["Failed", "Failing"].includes(job.state))
     return html`<${Problem} title="The job has failed" error=${job.failure_message} />`;
   if (!newest || !["Recovering", "Scheduling"].includes(job.state)) return null;
-  return html`<${Notice} tone="warn" title="The job's last message"
-    ><p>${newest.message} ${newest.details}</p><//
-  >`;
+  const text = `${newest.message} ${newest.details}`;
+  return html`<${Notice} tone="warn" title="The job's last message"><p>${text}</p><//>`;
 }
 
 function figures({ pipeline, graph, job, metrics, checkpoints }) {
