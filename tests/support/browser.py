@@ -89,5 +89,6 @@ async def console(browser, stack):
     tab = Console(await context.new_page(), stack)
     await tab.watch()
     yield tab
+    print("The page said:", await tab.page.evaluate("document.body.innerText"))  # Shows if the test failed.
     await context.close()
     assert tab.faults == []

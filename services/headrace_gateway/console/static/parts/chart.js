@@ -62,7 +62,7 @@ function options(element, format, color, onPoint) {
       {
         ...axis,
         size: 26,
-        space: 90,
+        space: 70,
         grid: { show: false },
         values: (_, times) => times.map((time) => (Number.isInteger(time) ? timeOfDay(time * 1000) : "")),
       },
