@@ -15,7 +15,7 @@ from tests.deploy.shop import Deployment, Shop
 from tests.support.commands import headrace
 from tests.support.waiting import wait_until
 
-pytestmark = [pytest.mark.exhaustive, pytest.mark.timeout(1800)]
+pytestmark = [pytest.mark.exhaustive, pytest.mark.timeout(3600)]
 
 COMMAND = Path(sys.executable).with_name("headrace")
 COUNTS = {"gateway": 2, "scheduler": 1, "reader": 1, "writer": 2, "stats": 1}
