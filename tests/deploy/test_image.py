@@ -3,6 +3,7 @@
 Containers become processes, so each address becomes a free port on loopback.
 """
 
+import json
 import os
 import subprocess
 import tempfile
@@ -48,7 +49,8 @@ class Container:
         return self.exec(*self._healthcheck)
 
     def wait_until_healthy(self):
-        self.child.wait_until(lambda: wait_until(self.health, interval=0.5).returncode == 0, 300)
+        wait_until(lambda: not self.child.running or self.health().returncode == 0, 300, interval=1)
+        assert self.child.running
 
 
 def moved(text, places):
@@ -144,7 +146,9 @@ def test_the_image_runs_the_demo_with_three_writers(image, new_database, tmp_pat
 
         assert "Usage" in headrace(*image.cmd)
         headrace("apply", "-", stdin=demo)
-        wait_until(lambda: "follow" in headrace("status", "--json"), 300, interval=1)
+        wait_until(
+            lambda: json.loads(headrace("status", "--json"))["stats"]["phase"] == "follow", 300, interval=1
+        )
         source.admin.execute("DROP EVENT take_order")
         headrace("start", "--until-caught-up")
         assert target.admin.value("SELECT count(*) FROM orders") > 1000
@@ -165,6 +169,6 @@ def test_the_image_runs_the_demo_with_three_writers(image, new_database, tmp_pat
 _TO_A_FILE = """
 CREATE TABLE numbers WITH (connector = 'impulse', event_rate = 1000, message_count = 3);
 CREATE TABLE out (counter BIGINT UNSIGNED)
-WITH (connector = 'single_file', path = 'numbers.json', type = 'sink', format = 'json');
+WITH (connector = 'single_file', path = 'files/numbers.json', type = 'sink', format = 'json');
 INSERT INTO out SELECT counter FROM numbers
 """
