@@ -32,6 +32,10 @@ test-all *arguments: build
 soak *arguments: build
     pytest tests/differential --soak --verbose "$@"
 
+# Fuzz the codecs under AddressSanitizer from a new seed, as in ./dev fuzz --cpu-minutes 60
+fuzz *arguments: build
+    pytest tests/fuzz/test_fuzzing.py --capture no --cpu-minutes 10 "$@"
+
 # Repeat the connector and value tests on the oldest and the newest version of each engine
 test-versions *arguments: build
     HEADRACE_TEST_POSTGRES=14 HEADRACE_TEST_MYSQL=8.0 pytest -n 2 tests/connectors tests/end_to_end/values "$@"
