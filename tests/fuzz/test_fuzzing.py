@@ -33,7 +33,7 @@ FAULTS = {
     "reads_past_a_column": "heap-buffer-overflow",
     "writes_past_its_output": "use-after-poison",
     "hangs": "in hangs",
-    "allocates": "allocation-size-too-big",
+    "allocates": "requested allocation size",
     "raises_another_error": "AssertionError",
 }
 
