@@ -64,17 +64,17 @@ def column(data, chance, kind=None):
     return array(values.view(kind)[start:])
 
 
-def filled(kind, data, rows, chance):
+def filled(kind, data, rows, chance, nulls=True):
     """A slice of any type whose values are cut from `data`, whether or not they make sense."""
     start = chance.choice([0, 1, 7, 9])
     count, data = start + rows, data or b"\0"
-    valid = chance.choice([None, pa.py_buffer(chance.randbytes(count // 8 + 1))])
+    valid = chance.choice([None, pa.py_buffer(chance.randbytes(count // 8 + 1))]) if nulls else None
     if pa.types.is_struct(kind):
-        children = [filled(field.type, data, count, chance) for field in kind]
+        children = [filled(field.type, data, count, chance, nulls) for field in kind]
         whole = pa.Array.from_buffers(kind, count, [valid], children=children)
     elif pa.types.is_list(kind):
         bounds = pa.array(sorted(chance.choices(range(6), k=count + 1)), pa.int32()).buffers()[1]
-        items = filled(kind.value_type, data, 5, chance)
+        items = filled(kind.value_type, data, 5, chance, nulls)
         whole = pa.Array.from_buffers(kind, count, [valid, bounds], children=[items])
     elif kind in (pa.string(), pa.binary()):
         texts = [data[chance.randrange(len(data)) :][: chance.choice([0, 3, 16, 999])] for _ in range(count)]

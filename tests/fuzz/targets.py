@@ -345,9 +345,9 @@ def json_encoder(data, chance, kind):
 
 @raises(Refused)
 def binary_encoders(data, chance, endpoint, schema):
-    rows = chance.choice([1, 9])
+    rows, nulls = chance.choice([1, 9]), any(data)  # Protobuf refuses most NULLs, and a sample must pass.
     batch = pa.record_batch(
-        [blocks.filled(field.type, data, rows, chance) for field in schema], schema=schema
+        [blocks.filled(field.type, data, rows, chance, nulls) for field in schema], schema=schema
     )
     _sound(_once(RecordWriter, endpoint).messages(batch))
 
