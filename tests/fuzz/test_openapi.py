@@ -38,7 +38,8 @@ def test_generated_requests_get_answers_that_the_document_describes(isolated, tm
     assert not report["faults"], "\n\n".join(f"{label}\n{fault}" for label, fault in report["faults"].items())
     assert "Traceback" not in report["output"]
     assert [label for label, counts in report["statuses"].items() if counts.keys() <= {"401", "404"}] == []
-    assert sum("200" in counts for counts in report["statuses"].values()) > 60
+    served = [counts for counts in report["statuses"].values() if counts.keys() & {"200", "204"}]
+    assert len(served) > len(report["statuses"]) / 2
 
 
 def test_no_generated_address_survives():
