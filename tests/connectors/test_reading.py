@@ -152,6 +152,30 @@ async def test_a_snapshot_gives_way_to_the_users_ddl_and_then_refuses_the_change
             await hold_while_altered()
 
 
+@pytest.mark.routine("mysql-True")
+@pytest.mark.parametrize("sees_all", [True, False])
+@pytest.mark.parametrize("engine", ["mysql", "mariadb"])
+async def test_a_snapshot_of_many_tables_gives_way_to_another_users_ddl(
+    new_database, open_source, engine, sees_all
+):
+    database = new_database(engine)
+    database.execute("".join(f"CREATE TABLE t{n} (id int);" for n in range(51)))
+    if sees_all:
+        database.admin.execute(f"GRANT PROCESS ON *.* TO {database.user}")
+
+    async def hold_while_altered():
+        async with source.snapshot(survey, survey.extracts, 1, ignore):
+            alter = asyncio.to_thread(database.admin.execute, "ALTER TABLE t9 ADD x int")
+            altering.append(asyncio.create_task(alter))
+            await asyncio.Future()
+
+    async with open_source(database) as source:
+        survey, altering = await source.survey(chunk_rows=10), []
+        with pytest.RaisesGroup(pytest.RaisesExc(Interrupted, match="gave up its snapshot")):
+            await hold_while_altered()
+        await altering[0]
+
+
 async def test_a_fence_ends_earlier_attempts_only(database, open_source):
     numbered(database, "t", 1)
     lineage = new_id("lineage")

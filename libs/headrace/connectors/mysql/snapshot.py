@@ -21,6 +21,10 @@ from headrace.messages.survey import Extract
 from headrace.tables import Note
 
 _TABLES_PER_TOUCH = 50
+_WAITERS = """
+SELECT 1 FROM information_schema.PROCESSLIST
+WHERE STATE LIKE 'Waiting for %lock' OR STATE LIKE 'Waiting for table%' LIMIT 1
+"""
 
 
 class MySQLSnapshot(DatabaseSnapshot[MySQLSession]):
@@ -35,11 +39,14 @@ class MySQLSnapshot(DatabaseSnapshot[MySQLSession]):
         super().__init__(readers)
         self._guard, self._tables, self._queries = guard, tables, queries
         self._moments = moments
+        self._sees_all: bool | None = None
 
     def moment(self, extract: Extract) -> Moment | None:
         return self._moments.get(self._guard.rows_of(extract.table))
 
     async def _is_in_the_way(self) -> bool:
+        if len(self._tables) > _TABLES_PER_TOUCH and await self._nobody_waits():
+            return False
         # Without the PROCESS grant we cannot see who waits, but we queue behind them as the application does.
         try:
             await touch(self._guard, self._tables)
@@ -50,6 +57,17 @@ class MySQLSnapshot(DatabaseSnapshot[MySQLSession]):
         except Contended:
             return True
         return False
+
+    async def _nobody_waits(self) -> bool:
+        """Whether that can be seen. It spares the server opening thousands of tables every second."""
+        try:
+            if self._sees_all is None:
+                self._sees_all = False
+                await self._guard.fetch("SHOW ENGINE INNODB STATUS", as_bytes=True)  # It needs PROCESS.
+                self._sees_all = True
+            return self._sees_all and not await self._guard.fetch(_WAITERS)
+        except ServerRefused:
+            return False
 
     async def _read(
         self,

@@ -27,11 +27,10 @@ from headrace.tables import Sequence as ColumnSequence
 _KEPT_OPTIONS = ("ROW_FORMAT=", "KEY_BLOCK_SIZE=", "COMPRESSION=", "ENCRYPTION=", "STATS_")
 
 
-def plain_column(name: str, native: str, where: str) -> Column:
+def plain_column(name: str, native: str, where: str, **facts: Any) -> Column:
     of = neutral(native, f"{where}.{name}")
-    return Column(
-        name=name, type=of, native_type=native, base_type=base_name(native), zero_dates=of.kind in MOMENTS
-    )
+    facts |= {"base_type": base_name(native), "zero_dates": of.kind in MOMENTS}
+    return Column(name=name, type=of, native_type=native, **facts)
 
 
 def column_of(table: str, row: Sequence[Any]) -> Column:
@@ -42,7 +41,7 @@ def column_of(table: str, row: Sequence[Any]) -> Column:
         "collation": collation or "",
         "comment": comment,
     }
-    return plain_column(name, re.sub(r" /\*[^']*\*/$", "", native), table).but(**facts)
+    return plain_column(name, re.sub(r" /\*[^']*\*/$", "", native), table, **facts)
 
 
 def completed(table: Table, create: CreateTable) -> Table:
