@@ -1,6 +1,7 @@
 """The life of a service process: settings, store, bus, heartbeat, telemetry and SIGTERM."""
 
 import asyncio
+import faulthandler
 import logging
 import signal
 import sys
@@ -24,6 +25,8 @@ from headrace.telemetry.switches import exports
 log = logging.getLogger(__name__)
 
 _MEASURE_SECONDS = 8  # Prometheus waits for ten.
+_STEP_SECONDS = 2  # For each step of closing down.
+_ENDING_SECONDS = 25  # From the signal on.
 
 
 @dataclass
@@ -49,6 +52,10 @@ class Service:
             await repeat(renew, every=self.settings.lease_seconds / 3)
         finally:
             self._outage = f"The {self.role} is shutting down."
+
+    async def leave(self) -> None:
+        async with self.store.transaction() as tx:
+            await services.leave(tx, self.id)
 
     async def migrate(self) -> None:
         """Waits for the store."""
@@ -124,19 +131,23 @@ def run_service(role: str, serve: Callable[[Service], Awaitable[None]]) -> None:
         service = Service(role, settings, Store(settings, ping=role == "gateway"), Bus(settings))
         main = asyncio.current_task()
         assert main is not None
+
+        def end() -> None:
+            main.cancel()
+            # A library may swallow the cancellation. Then say where we are, and go all the same.
+            faulthandler.dump_traceback_later(_ENDING_SECONDS, exit=True)
+
         for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, main.cancel)
+            asyncio.get_running_loop().add_signal_handler(number, end)
         try:
             async with _observed(service):
                 await service.migrate()
                 await serve(service)
         finally:
-            with suppress(Interrupted, TimeoutError):
-                async with asyncio.timeout(2):
-                    async with service.store.transaction() as tx:
-                        await services.leave(tx, service.id)
-                    await service.bus.broker.stop()
-                    await service.store.close()
+            for step in (service.leave, service.bus.broker.stop, service.store.close):
+                with suppress(Interrupted, TimeoutError):
+                    async with asyncio.timeout(_STEP_SECONDS):
+                        await step()
 
     try:
         settings = load_settings()

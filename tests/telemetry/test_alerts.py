@@ -7,12 +7,12 @@ from functools import partial
 import pytest
 import yaml
 
-from headrace_cli.servers import conda
+from headrace_cli.servers import debian
 from headrace_cli.servers.programs import Package, find_or_install
 from tests.telemetry import shipped
 
 _PACKAGE = Package(
-    "prometheus", ("promtool",), r"version", partial(conda.install, ["prometheus"]), "prometheus"
+    "promtool", ("promtool",), r"version", partial(debian.install, ["prometheus"]), "prometheus"
 )
 RUN = 'kind="stream",id="c",name="shop"'
 GB = 1 << 30

@@ -114,9 +114,12 @@ def test_a_stream_is_traced_measured_and_logged_through_a_killed_task(stack, str
     ]
     assert collector.ancestry(written[0], CALLER) == way
 
-    for process in stack.family("writer")[1:]:
-        for child in process.children():  # Those of the fork server.
-            child.kill()
+    forked = [
+        task for server in psutil.Process(stack.pids["writer"]).children() for task in server.children()
+    ]
+    for task in forked:
+        with suppress(psutil.NoSuchProcess):
+            task.kill()
     for number in range(301, 341):
         source.execute(f"INSERT INTO t VALUES ({number})")
     wait_for(run, lambda: values(measured(stack), id=config)["written_rows_total"] == 340)
@@ -149,7 +152,8 @@ def test_a_pipeline_is_too_and_all_that_the_dashboard_and_the_rules_name_exists(
     source, _ = pair
     source.let_replicate()
     query = f"""
-        CREATE TABLE t WITH (connector = 'cdc', database_type = 'postgres', table = 't', {options(source.login)});
+        CREATE TABLE t WITH (connector = 'cdc', database_type = 'postgres', table = 't',
+                             {options(source.login)});
         CREATE TABLE sink (rest int, n bigint) WITH (connector = 'blackhole');
         INSERT INTO sink SELECT id % 3, count(*) FROM t GROUP BY 1;
         CREATE TABLE ticks WITH (connector = 'impulse', event_rate = '1');
