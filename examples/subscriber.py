@@ -11,6 +11,7 @@ import json
 import os
 import ssl
 from contextlib import suppress
+from urllib.parse import unquote, urlsplit
 
 import nats
 from nats.js.errors import NotFoundError, ServiceUnavailableError
@@ -21,7 +22,9 @@ STREAM, SUBJECT = "headrace-stats", "headrace.stats.*.state"
 async def main():
     authority = os.environ.get("HEADRACE_NATS_CA")
     tls = ssl.create_default_context(cafile=authority) if authority else None
-    client = await nats.connect(os.environ["HEADRACE_NATS_URL"].split(","), tls=tls)
+    servers = os.environ["HEADRACE_NATS_URL"].split(",")
+    login = urlsplit(servers[0])
+    client = await nats.connect(servers, user=login.username, password=unquote(login.password or ""), tls=tls)
     live = await client.subscribe(SUBJECT)  # Before the replay, so that nothing falls between the two.
     await client.flush()
 

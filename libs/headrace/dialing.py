@@ -1,10 +1,11 @@
 """Makes every connection to our own NATS: the bus's, the lanes' and a subscriber's."""
 
+import asyncio
 import base64
+import logging
 import re
 import ssl
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -16,7 +17,41 @@ from headrace.errors import HeadraceError, Interrupted, Refused
 from headrace.settings import NatsSettings
 
 _PING_SECONDS = 5  # The third without an answer ends the connection.
+_UNHANDLED = (RuntimeError, PermissionError)  # uvloop's for a closed socket, and a firewall's.
 _CREDENTIALS = re.compile(rb"BEGIN NATS USER JWT-+\s+(\S+).*BEGIN USER NKEY SEED-+\s+(\S+)", re.DOTALL)
+
+# The way in which nats-py starts TLS has asyncio warn whenever a connection ends.
+logging.getLogger("asyncio").addFilter(lambda record: "eof_received()" not in str(record.msg))
+
+
+class _Client(Client):
+    def abort(self) -> None:
+        if writer := getattr(self._transport, "_io_writer", None):
+            writer.transport.abort()
+
+    async def _process_op_err(self, e: Exception) -> None:
+        if isinstance(e, nats.errors.StaleConnectionError):  # nats-py would wait for it to say goodbye.
+            await self._error_cb(e)
+            self.abort()
+        await super()._process_op_err(e)
+
+    async def _attempt_reconnect(self) -> None:
+        while True:
+            try:
+                return await super()._attempt_reconnect()
+            except _UNHANDLED as error:
+                await self._error_cb(error)
+                await asyncio.sleep(1)
+
+    def judged(self, error: Exception) -> HeadraceError:
+        """Under TLS 1.3, a server that does not accept our certificate seems only to hang up."""
+        hung_up = isinstance(error, ConnectionError | ssl.SSLError | RuntimeError | nats.errors.UnexpectedEOF)
+        if hung_up and self._transport_encrypted and self._server_info.get("tls_verify"):
+            return Refused(
+                "NATS wants a client certificate, and ours is missing or not accepted.",
+                remedy="Set HEADRACE_NATS_CERT and HEADRACE_NATS_KEY to one that its authority has issued.",
+            )
+        return explained(error)
 
 
 async def dial(
@@ -31,14 +66,14 @@ async def dial(
 
     The callbacks hear only of what happens afterwards.
     """
-    options, client = _options(settings), Client()
+    options, client = _options(settings), _Client()
     failures: list[HeadraceError] | None = []
 
     async def hear(error: Exception) -> None:
         if failures is None:
             await on_error(error)
             return
-        failures.append(explained(error))
+        failures.append(client.judged(error))
         if len(failures) >= len(options["servers"]):
             raise min(failures, key=lambda each: not isinstance(each, Refused))
 
@@ -57,13 +92,13 @@ async def dial(
             error_cb=hear,
             closed_cb=closed,
         )
-        if not client.is_connected:  # As TLS 1.3 shows that a client's certificate was not accepted.
+        if not client.is_connected:
             await client.close()
-            raise explained(nats.errors.UnexpectedEOF())
-    except BaseException:
-        if client._transport:
-            with suppress(AttributeError, OSError):  # It may never have had a socket.
-                client._transport.close()  # type: ignore[no-untyped-call]
+            raise client.judged(nats.errors.UnexpectedEOF())
+    except BaseException as error:
+        client.abort()
+        if isinstance(error, _UNHANDLED):
+            raise client.judged(error) from None
         raise
     failures, client.options["allow_reconnect"] = None, reconnect
     return client
@@ -76,11 +111,6 @@ def explained(error: Exception) -> HeadraceError:
         return Refused(
             f"The certificate of NATS is not accepted: {error.verify_message.rstrip('.')}.",
             remedy="Put its authority in HEADRACE_NATS_CA, and a name that it has in HEADRACE_NATS_URL.",
-        )
-    if isinstance(error, ssl.SSLError) and re.search("ALERT.*(CERTIFICATE|UNKNOWN_CA)", cause):
-        return Refused(
-            "NATS wants a client certificate, and ours is missing or not accepted.",
-            remedy="Set HEADRACE_NATS_CERT and HEADRACE_NATS_KEY to one that its authority has issued.",
         )
     if isinstance(error, nats.errors.SecureConnWantedError):
         return Refused(

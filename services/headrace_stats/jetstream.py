@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -26,6 +27,7 @@ CONSUMER = "stats"
 
 _DAY = timedelta(days=1).total_seconds()
 _TIMEOUT = 2
+_RECHECK_SECONDS = 60
 _REPEATS_SECONDS = 120
 _REPORTS = StreamConfig(
     name=REPORTS_STREAM,
@@ -52,7 +54,7 @@ _CONSUMER = ConsumerConfig(
 class JetStream:
     def __init__(self, broker: NatsBroker, settings: Settings) -> None:
         self._broker, self._settings = broker, settings
-        self._declared_on: int | None = None  # The number of the connection on which all was there.
+        self._declared_on: tuple[int, float] | None = None  # On which connection, and when, all was there.
 
     async def connect(self) -> None:
         """Return once the streams exist."""
@@ -67,7 +69,8 @@ class JetStream:
     async def declare(self) -> None:
         """Create what NATS may have lost since we last looked."""
         client = await self._broker.connect()
-        connection = client.stats["reconnects"]
+        # In a cluster, another node may lose a stream while our connection stays up.
+        connection = client.stats["reconnects"], time.monotonic() // _RECHECK_SECONDS
         with self._outages():
             if not client.is_connected:
                 raise nats.errors.ConnectionReconnectingError

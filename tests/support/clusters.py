@@ -105,7 +105,13 @@ class Cluster:
         }
 
     def wait_until_ready(self):
-        wait_until(lambda: all(node.monitor("healthz")["status"] == "ok" for node in self.living))
+        def faults():
+            return {node.name: error for node in self.living if (error := node.monitor("healthz").get("error"))}
+
+        try:
+            wait_until(lambda: not faults())
+        except AssertionError:
+            raise AssertionError(f"The cluster is not ready: {faults()}") from None
 
 
 @contextmanager

@@ -41,7 +41,7 @@ _PREFIX = struct.Struct("<QBH")  # The sequence number, the kind of part, and th
 _MOST_MESSAGE_BYTES = 1 << 20
 _REPEAT_SECONDS = 1.0
 _SILENCE_SECONDS = 30
-_NO_MEMORY = 10028
+_NO_LEADER, _NO_MEMORY = 10008, 10028
 _PLENTIFUL = frames.Rows | Changes | frames.EdgeRows | frames.Watermark
 
 
@@ -247,9 +247,12 @@ class Lanes:
             max_bytes=STREAM_BYTES,
         )
         if (node := self._client._server_info).get("cluster"):
-            with suppress(APIError):
+            try:
                 await add(placement=api.Placement(tags=[node["server_name"]]))
                 return
+            except APIError as error:
+                if error.err_code == _NO_LEADER:
+                    raise
         await add()
 
 
