@@ -1,6 +1,5 @@
 """Real NATS servers that run the configuration in deploy/nats."""
 
-import json
 import secrets
 import shutil
 import signal
@@ -75,7 +74,7 @@ class Cluster:
             "NATS_ROUTE_PASSWORD": self.passwords["route"],
         }
         routes = [f"127.0.0.1:{free_port()}" for _ in range(size)]
-        shared["NATS_ROUTES"] = json.dumps([f"nats://route:{self.passwords['route']}@{to}" for to in routes])
+        shared["NATS_ROUTES"] = str([f"nats://route:{self.passwords['route']}@{to}" for to in routes])
         configuration = "cluster.conf" if size > 1 else "single.conf"
         self.nodes = [
             Node(folder / f"nats-{number}", configuration, shared | {"NATS_CLUSTER_LISTEN": route})

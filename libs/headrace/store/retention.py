@@ -1,7 +1,7 @@
 """Removes what is older than the retention settings allow, and nothing that a lineage needs to go on."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from sqlalchemy import (
     ColumnElement,
@@ -63,7 +63,7 @@ async def expire(tx: Transaction, statement: Executable) -> bool:
     return (await tx.execute(statement, execution_options={"preserve_rowcount": True})).rowcount > 0
 
 
-def _ago(days: float) -> ColumnElement[object]:
+def _ago(days: float) -> ColumnElement[datetime]:
     return func.now() - timedelta(days=days)
 
 
@@ -74,7 +74,7 @@ def _some(table: Table, *such: ColumnElement[bool], most: int = BATCH) -> Delete
     return delete(table).where(tuple_(*key).in_(found))
 
 
-def _runs(before: ColumnElement[object]) -> Iterator[Executable]:
+def _runs(before: ColumnElement[datetime]) -> Iterator[Executable]:
     """The newest of a configuration or a pipeline stays, since it says how that stands."""
     old, newer, later = runs.alias(), runs.alias(), jobs.alias()
     superseded = exists().where(newer.c.config_id == old.c.config_id, newer.c.created > old.c.created)

@@ -14,7 +14,7 @@ def upgrade() -> None:
     op.add_column(
         "rejects", sa.Column("created", time, nullable=False, server_default=now), schema="headrace"
     )
-    leaving = sa.Column("leaving", sa.Boolean(), nullable=False, server_default=sa.false())
+    leaving: sa.Column[bool] = sa.Column("leaving", sa.Boolean(), nullable=False, server_default=sa.false())
     op.add_column("tasks", leaving, schema="headrace")
     for table, column in (("runs", "ended"), ("rejects", "created"), ("logs", "logged")):
         op.create_index(f"ix_{table}_{column}", table, [column], schema="headrace")
