@@ -115,6 +115,9 @@ async def repeat(
             await work()
         except Interrupted as outage:
             log.warning("%s", outage)
+        # nats-py and Python 3.11's wait_for can swallow a cancellation, and with it our SIGTERM.
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError
         with suppress(TimeoutError):
             async with asyncio.timeout(every):
                 await wake.wait()

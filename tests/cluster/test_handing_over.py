@@ -1,9 +1,13 @@
 """What the scheduler does about a worker that is shutting down. test_fleet.py sends the signals."""
 
+import asyncio
+from contextlib import suppress
+
 import psutil
 from sqlalchemy import func, select, update
 
 from headrace.messages.runs import Stage, Status, Step
+from headrace.service import repeat
 from headrace.settings import Settings
 from headrace.store import Store, scheduling, schema, tasks
 from headrace.store.migrations import migrate
@@ -55,3 +59,21 @@ def test_a_job_takes_a_checkpoint_and_moves_when_one_of_its_writers_gets_sigterm
 
     wait_until(lambda: pipeline.wait("Running")["run_id"] == 2)
     assert (len(pipeline.checkpoints), pipeline.errors, writers()) == (1, [], 1)
+
+
+async def test_a_service_ends_even_if_a_library_swallows_its_cancellation():
+    rounds = []
+
+    async def swallow():
+        rounds.append(1)
+        if len(rounds) > 1:
+            raise AssertionError("It went on.")
+        with suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+
+    task = asyncio.create_task(repeat(swallow, every=0))
+    await asyncio.sleep(0)
+    task.cancel()
+    await asyncio.wait([task])
+
+    assert task.cancelled()

@@ -149,8 +149,8 @@ async def test_watch_and_the_example_replay_and_follow_with_only_the_subscribers
         assert [(await next_of(example))[2] for _ in range(2)] == ["PAUSED", "RUNNING"]
 
     watch.terminate()
-    example.send_signal(signal.SIGINT)
-    assert [finish(each).returncode for each in (watch, example)] == [0, 0]
+    example.terminate()
+    assert [finish(each).returncode for each in (watch, example)] == [0, -signal.SIGTERM]
 
 
 @pytest.mark.exhaustive

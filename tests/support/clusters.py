@@ -105,7 +105,9 @@ class Cluster:
 
     def wait_until_ready(self):
         def faults():
-            return {node.name: error for node in self.living if (error := node.monitor("healthz").get("error"))}
+            return {
+                node.name: error for node in self.living if (error := node.monitor("healthz").get("error"))
+            }
 
         try:
             wait_until(lambda: not faults())
