@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 import psutil
+import psycopg
 from sqlalchemy import func, select, update
 
 from headrace.messages.runs import Stage, Status, Step
@@ -49,10 +50,20 @@ def test_a_job_takes_a_checkpoint_and_moves_when_one_of_its_writers_gets_sigterm
     def writers():
         return stack.http.get("/services/status").json()["processes"]["writer"]
 
+    def shared():
+        """On a busy machine one writer may take both tasks."""
+        made = pipelines.create(COUNTING, 2, checkpoint_interval_micros=3_600_000_000).running()
+        with psycopg.connect(stack.store_url) as store:
+            holders = "SELECT DISTINCT worker FROM headrace.tasks WHERE role = 'writer' AND run_id = %s"
+            if len(store.execute(holders, [made.job["pub_id"]]).fetchall()) == 2:
+                return made
+        made.stop("force")
+        return None
+
     second = start_headrace("serve", "writer", env=psutil.Process(stack.pids["writer"]).environ())
     try:
         wait_until(lambda: writers() == 2)
-        pipeline = pipelines.create(COUNTING, 2, checkpoint_interval_micros=3_600_000_000).running()
+        pipeline = wait_until(shared)
     finally:
         second.terminate()
         assert finish(second).returncode == 0

@@ -42,10 +42,11 @@ async def refusal(url, **files):
 
 @pytest.fixture(scope="module")
 def pem():
-    client, stranger = issue("client", CA), issue("stranger", OTHER_CA)
+    identities = {"ca": CA, "other": OTHER_CA, "server": SERVER}
+    identities |= {"me": issue("client", CA), "stranger": issue("stranger", OTHER_CA)}
     with tempfile.TemporaryDirectory() as name:
         (folder := Path(name)).chmod(0o755)
-        for who, identity in dict(ca=CA, other=OTHER_CA, server=SERVER, me=client, stranger=stranger).items():
+        for who, identity in identities.items():
             (folder / who).write_text(identity.pem)
             (folder / f"{who}.key").write_text(identity.key_pem)
         yield folder

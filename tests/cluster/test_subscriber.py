@@ -236,7 +236,8 @@ async def test_lanes_open_and_are_swept_while_a_node_is_down(cluster):
     assert all([await opens(through(*cluster.nodes), number) for number in range(4, 12)])
 
     ours = await (broker := Bus(settings_of(cluster.env)).broker).connect()
-    assert len(lanes := await sweeping.listed(ours)) == 12
+    lanes = await sweeping.listed(ours)
+    assert len(lanes) == 12
     await sweeping.delete(ours, lanes)
     assert await sweeping.listed(ours) == []
     await broker.stop()
