@@ -6,14 +6,48 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
+from headrace_cli.services import SERVICES
+from tests.cluster.fleet import Fleet
 from tests.faults.counting import Counting
 from tests.faults.followed import Followed, take_turn
 from tests.faults.test_stream_faults import has_ended
+from tests.support.clusters import running_cluster
 from tests.support.oracle import assert_same_values
+from tests.support.pipelines import Pipelines
+from tests.support.stacks import Stack
+from tests.support.streams import Streams
 from tests.support.tables import numbered
 from tests.support.waiting import wait_until
 
 pytestmark = [pytest.mark.exhaustive, pytest.mark.timeout(1200)]
+
+
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory):
+    # A hand-over that waited for this lease would outlast every test.
+    settings = {"LEASE_SECONDS": 600, "MAX_RETRIES": 0, "MAX_JOB_RESTARTS": 0, "CHUNK_ROWS": 250, "LANES": 2}
+    settings["FILE_ROOTS"] = tmp_path_factory.getbasetemp()
+    with running_cluster() as cluster, ExitStack() as cleanup:
+        env = cluster.env | {f"HEADRACE_{name}": value for name, value in settings.items()}
+        made = Fleet(cluster, cleanup.enter_context(Stack(tmp_path_factory.mktemp("stack"), **env)), SERVICES)
+        cleanup.callback(made.stop)
+        made.fill()
+        yield made
+        assert "Traceback" not in made.stack.log.read_text()
+
+
+@pytest.fixture
+def streams(fleet, new_database):
+    made = Streams(fleet.stack)
+    yield made
+    made.stop_all()
+
+
+@pytest.fixture
+def pipelines(fleet):
+    made = Pipelines(fleet.stack)
+    yield made
+    made.stop_all()
 
 
 @pytest.fixture

@@ -51,7 +51,7 @@ def test_a_job_takes_a_checkpoint_and_moves_when_one_of_its_writers_gets_sigterm
         return stack.http.get("/services/status").json()["processes"]["writer"]
 
     def shared():
-        """On a busy machine one writer may take both tasks."""
+        """On a busy machine, one writer may take both tasks."""
         made = pipelines.create(COUNTING, 2, checkpoint_interval_micros=3_600_000_000).running()
         with psycopg.connect(stack.store_url) as store:
             holders = "SELECT DISTINCT worker FROM headrace.tasks WHERE role = 'writer' AND run_id = %s"

@@ -108,7 +108,7 @@ async def test_a_credentials_file_gets_in_however_its_lines_end(tmp_path):
         assert "refused the login" in await refusal(url, credentials=saved(Key(nkeys.PREFIX_BYTE_USER).seed))
         for seed in ("s3c", "SUAAAAAA"):
             assert "JWT and seed" in await refusal(url, credentials=saved(seed))
-        assert "JWT and seed" in await refusal(url, credentials=Path(__file__).with_name("conftest.py"))
+        assert "JWT and seed" in await refusal(url, credentials=Path(__file__).with_name("fleet.py"))
         assert "cannot be read" in await refusal(url, credentials=tmp_path)
 
 

@@ -162,5 +162,5 @@ def test_every_table_has_been_thought_of():
     with_their_lineage = "lineage_tables notes agreements"
     passing = "transitions samples tokens held_changes spool state_parts"
     users_own = "connections configs config_connections pipelines pipeline_connections connection_tables"
-    known = f"{expiring} {with_their_run} {with_their_lineage} {passing} {users_own} consumers"
+    known = f"{expiring} {with_their_run} {with_their_lineage} {passing} {users_own} consumers totals"
     assert {table.name for table in schema.metadata.sorted_tables} == set(known.split())
