@@ -12,6 +12,8 @@ from starlette.types import ASGIApp
 
 from headrace.errors import Refused
 
+# Longer than clients and load balancers keep an idle connection, or we would close one as a request comes.
+_IDLE_SECONDS = 75
 _GRACE_SECONDS = 3
 
 
@@ -50,6 +52,7 @@ async def serving(
         access_log=False,
         server_header=False,
         limit_concurrency=connections,
+        timeout_keep_alive=_IDLE_SECONDS,
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
     server = _Server(config)
