@@ -162,7 +162,7 @@ class JobReconciler:
         await self._end_attempt(job)
         retry, error = failure.retry, failure.error or ""
         if retry is Retry.IF_STARTED:
-            retry = Retry.NEVER if job.age_seconds is None else Retry.FREE
+            retry = Retry.NEVER if job.age_seconds is None and not job.setbacks else Retry.FREE
         healthy = (job.healthy_seconds or 0) >= _HEALTHY_SECONDS
         failures = (0 if healthy else job.failures) + (retry is Retry.COUNTED)
         setbacks = 0 if healthy or job.progressed else job.setbacks

@@ -3,7 +3,7 @@
 import asyncio
 
 from headrace.lanes import sweeping
-from headrace.messages.reports import LOG_SUBJECT, SCHEDULER_SUBJECT, STATS_SUBJECT, tasks_subject
+from headrace.messages.reports import SCHEDULER_SUBJECT, STATS_SUBJECT, tasks_subject
 from headrace.service import Service, repeat, run_service
 from headrace.store import scheduling
 from headrace_scheduler import verifications
@@ -45,8 +45,6 @@ class Scheduler:
         if changed:
             for subject in (tasks_subject("reader"), tasks_subject("writer"), STATS_SUBJECT):
                 await bus.nudge(subject)
-        for entry in reconciler.logs:
-            await bus.send(LOG_SUBJECT, entry)
         if reconciler.lanes_ended or jobs.lanes_ended:
             self._lanes_ended.set()
 

@@ -1,13 +1,14 @@
 """Moves one stream's run a step closer to what is wanted of it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from headrace.errors import Retry
 from headrace.lanes.names import LOG_LANE, lanes_within
-from headrace.messages.reports import LogReport
+from headrace.messages.events import LogEntry, shorten
 from headrace.messages.runs import FLOWING, Orders, Outcome, Role, Stage, Status, Step, Wanted
 from headrace.settings import Settings
-from headrace.store import Transaction, checkpoints, scheduling, services, tokens
+from headrace.store import Transaction, checkpoints, logs, scheduling, services, tokens
 from headrace.store.scheduling import Run
 
 _DRAIN_SECONDS = 2  # For the rows under way, before a pause or stop abandons them.
@@ -22,7 +23,6 @@ class Reconciler:
 
     tx: Transaction
     settings: Settings
-    logs: list[LogReport] = field(default_factory=list)
     lanes_ended: bool = False
 
     async def advance(self, run: Run) -> bool:
@@ -139,7 +139,9 @@ class Reconciler:
     async def _fail_attempt(self, run: Run, failure: Outcome) -> None:
         retry = failure.retry
         if retry is Retry.IF_STARTED:
-            retry = Retry.FREE if run.prepared and run.status is Status.RUNNING else Retry.NEVER
+            # An outage that cuts a run off as it begins also keeps its next attempt out.
+            has_started = run.setbacks or (run.prepared and run.status is Status.RUNNING)
+            retry = Retry.FREE if has_started else Retry.NEVER
         failures, setbacks = (
             (0, 0) if await scheduling.made_progress(self.tx, run) else (run.failures, run.setbacks)
         )
@@ -149,9 +151,15 @@ class Reconciler:
         else:
             seconds = min(0.25 * 2 ** min(setbacks, 10), _LONGEST_BACK_OFF)
             await scheduling.back_off(self.tx, run, seconds, failures=failures, setbacks=setbacks + 1)
-            message = f"{failure.error} Trying again in {seconds:g} s."
-            self.logs.append(LogReport(run_id=run.id, level="warn", type="api", message=message))
+            await self._warn(run, f"{failure.error} Trying again in {seconds:g} s.")
         await self._release(run)
+
+    async def _warn(self, run: Run, message: str) -> None:
+        """Straight into the store, since NATS may be what has failed."""
+        entry = LogEntry(
+            level="warn", timestamp=datetime.now(UTC), message=shorten(message), type="api", stream_id=run.id
+        )
+        await logs.add(self.tx, run.id, {f"attempt-{run.attempt}": entry})
 
     async def _release(self, run: Run) -> None:
         roles: tuple[Role, ...] = ("reader",) if run.step is Step.SURVEY else ("reader", "writer")

@@ -19,6 +19,17 @@ _RENEWAL = (
     .returning(tasks.c.id, tasks.c.orders)
 )
 _HOLD = select(tasks.c.id).where(tasks.c.id == bindparam("id")).with_for_update(read=True, key_share=True)
+_OURS = select(tasks.c.id).where(tasks.c.id.in_(bindparam("ids")))
+_LOCKED = _OURS.with_for_update(key_share=True, skip_locked=True).cte("locked")
+_BUSY = _OURS.where(tasks.c.id.not_in(select(_LOCKED.c.id)))
+
+
+async def lock(tx: Transaction, ids: Collection[int]) -> set[int]:
+    """Lock a worker's tasks, and tell which of them cannot be had now.
+
+    The scheduler changes several in an order of its own, so waiting for one could deadlock.
+    """
+    return set(await tx.scalars(_BUSY, {"ids": list(ids)})) if ids else set()
 
 
 async def claim(tx: Transaction, role: Role, worker: str, seconds: float) -> Task | None:

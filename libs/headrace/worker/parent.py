@@ -127,8 +127,10 @@ class Worker:
     async def _settle(self) -> Task | None:
         """Record what has ended, renew or kill the rest, and claim one more task."""
         children, began = dict(self._children), time.monotonic()
-        ended = {task_id: child.outcome for task_id, child in children.items() if child.outcome}
         async with self._service.store.transaction() as tx:
+            for task_id in await tasks.lock(tx, children):
+                del children[task_id]  # The scheduler wakes us when it is done with it.
+            ended = {task_id: child.outcome for task_id, child in children.items() if child.outcome}
             for task_id, outcome in ended.items():
                 await tasks.end(tx, task_id, outcome)
             running = children.keys() - ended.keys()
