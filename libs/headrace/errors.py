@@ -52,6 +52,13 @@ class Interrupted(HeadraceError):
     retry = Retry.FREE
 
 
+class NoRoom(Interrupted):
+    """A disk is full or a quota is used up, which passes like any other outage."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(problem, remedy="Make room there. What was committed is kept.")
+
+
 class ConnectionFailed(HeadraceError):
     """A user's server cannot be reached."""
 

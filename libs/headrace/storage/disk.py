@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from headrace.errors import Refused
+from headrace.errors import NoRoom, Refused
 
 _FULL = (errno.ENOSPC, errno.EDQUOT)
 
@@ -17,10 +17,7 @@ def explained(verb: str, path: Path | str) -> Iterator[None]:
         yield
     except OSError as error:
         if error.errno in _FULL:
-            raise Refused(
-                f"Cannot {verb} {path}: the disk is full ({error.strerror}).",
-                remedy="Make room and start again. What was committed is kept.",
-            ) from error
+            raise NoRoom(f"Cannot {verb} {path}: the disk is full ({error.strerror}).") from error
         raise Refused(
             f"Cannot {verb} {path}: {error.strerror or error}.",
             remedy="Check the path, and what the services' user may do there.",

@@ -11,7 +11,7 @@ from botocore.config import Config
 from botocore.credentials import CredentialProvider, CredentialResolver, RefreshableCredentials
 from botocore.session import get_session
 
-from headrace.errors import ConnectionFailed, HeadraceError, Interrupted, LoginFailed, Refused
+from headrace.errors import ConnectionFailed, HeadraceError, Interrupted, LoginFailed, NoRoom, Refused
 from headrace.messages.connections import Bucket
 from headrace.storage.aws import keys_for
 
@@ -116,7 +116,7 @@ def _answered(failure: str, error: exceptions.ClientError) -> HeadraceError:
     if code in _BAD_KEYS:
         return LoginFailed(problem, remedy="Check the connection's credentials.")
     if code in _FULL:
-        return Refused(problem, remedy="Make room and start again. What was committed is kept.")
+        return NoRoom(problem)
     if code == "NoSuchUpload":
         return HeadraceError(problem, remedy="See that no lifecycle rule aborts uploads within a day.")
     if code in _PASSING or status in (429, 500, 502, 503, 504):

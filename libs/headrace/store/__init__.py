@@ -7,19 +7,26 @@ Building a statement costs more than running it, so those that run all the time 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
+from typing import Any
 
 import asyncpg
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import event
+from sqlalchemy.exc import DBAPIError, InvalidatePoolError, InvalidRequestError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from headrace.errors import Interrupted
 from headrace.settings import Settings
+from headrace.vigil import POSTGRES_AT_WORK, Vigil
 
 Transaction = AsyncConnection
 
 # Connection faults, deadlocks, missing resources, and a server that is starting or stopping.
 _OUTAGE_CLASSES = ("08", "40", "53", "57", "25P03")
+_CONNECT_ERRORS = (
+    OSError, DBAPIError, InvalidRequestError, PoolTimeout, asyncpg.PostgresError, asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+)  # fmt: skip
 
 
 class StoreUnreachable(Interrupted):
@@ -30,29 +37,63 @@ class StoreUnreachable(Interrupted):
         )
 
 
+class _Driver(asyncpg.Connection):
+    vigil: Vigil
+
+
 class Store:
     def __init__(self, settings: Settings, *, ping: bool = False) -> None:
         """With `ping`, connections are tested before use, so that none fails for an outage that is over."""
-        connect = partial(
+        self._ping = ping
+        self._dial = partial(
             asyncpg.connect,
             settings.database_url.get_secret_value(),
             timeout=10,
+            connection_class=_Driver,
             # A frozen process must not hold our locks for longer than it holds its leases.
             server_settings={"idle_in_transaction_session_timeout": f"{settings.lease_seconds}s"},
         )
         self.engine = create_async_engine(
             "postgresql+asyncpg://",
-            async_creator=connect,
-            pool_pre_ping=ping,
+            async_creator=self._connect,
             pool_use_lifo=True,  # That connection has the statements prepared.
             hide_parameters=True,
         )
+        event.listen(self.engine.sync_engine, "checkout", self._on_checkout)
+        event.listen(self.engine.sync_engine, "checkin", self._on_checkin)
+
+    async def _connect(self) -> object:
+        driver: Any = await self._dial()
+        transport, is_at_work = driver._transport, partial(self._is_at_work, driver.get_server_pid())
+        driver.vigil = Vigil(transport.get_extra_info("socket"), is_at_work, transport.abort)
+        driver.vigil.begin()
+        return driver
+
+    async def _is_at_work(self, pid: int) -> bool:
+        other = await self._dial()
+        try:
+            return bool(await other.fetchval(POSTGRES_AT_WORK, pid))
+        finally:
+            other.terminate()
+
+    def _on_checkout(self, connection: Any, *_: object) -> None:
+        """The pool's own ping would come before the vigil."""
+        connection.driver_connection.vigil.begin()
+        if self._ping:
+            try:
+                connection.ping()
+            except Exception as error:
+                raise InvalidatePoolError(str(error)) from error
+
+    def _on_checkin(self, connection: Any, *_: object) -> None:
+        if connection:
+            connection.driver_connection.vigil.end()
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
         try:
             connection = await self.engine.connect()
-        except (OSError, DBAPIError, PoolTimeout, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+        except _CONNECT_ERRORS as error:
             raise StoreUnreachable(error) from error
         try:
             async with connection.begin():

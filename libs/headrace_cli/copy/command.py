@@ -32,7 +32,7 @@ def copy(request: CopyRequest, folder: Path | None, *, verify: bool = False) -> 
         console.print(printable(f"Copying {request.source} to {request.target}"), soft_wrap=True)
         started = time.monotonic()
         stream = CopyStream(api, request, console.print)
-        stats, interrupted = attend(stream, stream.follow, Display(console))
+        stats, interrupted = attend(stream, stream.follow_with_setbacks, Display(console))
         if interrupted or not stats:
             console.print("Interrupted. Run the same command again to resume the copy.")
             return ExitCode.INTERRUPTED

@@ -14,6 +14,7 @@ from headrace_cli.errors import CommandError
 from headrace_cli.text import printable
 
 _POLL_SECONDS = 0.2
+_SETBACK_SECONDS = 2
 _OUTAGE_SECONDS = 60
 
 
@@ -82,6 +83,23 @@ class CopyStream:
         """Yield the stream's state again and again, the last time when it has ended."""
         assert self._stream_id
         return self._poll(self._stream_id)
+
+    def follow_with_setbacks(self) -> Iterator[Stats]:
+        """The same, and say why it is tried again: an outage or a full disk may hold it up for good."""
+        told: set[str] = set()
+        asked = time.monotonic()
+        for stats in self.follow():
+            if time.monotonic() - asked > _SETBACK_SECONDS:
+                asked = time.monotonic()
+                with suppress(Unavailable):
+                    self._tell_setbacks(stats.stream_id, told)
+            yield stats
+
+    def _tell_setbacks(self, stream_id: str, told: set[str]) -> None:
+        for entry in self._api.get(f"/streams/{stream_id}/logs", level="warn", limit=10):
+            if (entry["level"], entry["type"]) == ("warn", "api") and entry["timestamp"] not in told:
+                told.add(entry["timestamp"])
+                self._say(printable(entry["message"]))
 
     def stop(self, *, force: bool = False) -> bool:
         """Ask the stream to stop, and tell whether there is one."""

@@ -16,7 +16,7 @@ from headrace.connectors.files.manifest import read_manifest, read_page
 from headrace.connectors.files.writing import export, parts
 from headrace.connectors.files.writing.placing import folder_of
 from headrace.connectors.files.writing.target import FileTarget
-from headrace.errors import Interrupted, Refused
+from headrace.errors import Interrupted, NoRoom, Refused
 from headrace.formats import change_rows
 from headrace.messages.files import CsvOutput, FileOutput
 from headrace.messages.plan import TargetPlan
@@ -212,7 +212,7 @@ async def test_a_long_stream_moves_its_older_parts_to_further_manifests(storage,
 
 
 @on_disk
-async def test_a_full_disk_is_named_and_the_next_start_goes_on(storage, monkeypatch):
+async def test_a_full_disk_is_named_and_the_next_attempt_goes_on(storage, monkeypatch):
     lineage, fsync = Lineage(storage, CHUNKS, tables=("t", "u")), os.fsync
 
     def filling(descriptor):
@@ -221,7 +221,7 @@ async def test_a_full_disk_is_named_and_the_next_start_goes_on(storage, monkeypa
         fsync(descriptor)
 
     monkeypatch.setattr(os, "fsync", filling)
-    with pytest.raises(Refused, match=r"Cannot write .*run/t/part-0-002.csv: the disk is full.* Make room"):
+    with pytest.raises(NoRoom, match=r"Cannot write .*run/t/part-0-002.csv: the disk is full.* Make room"):
         await lineage.attempt()
     assert lineage.visible() == ["a", "b", "c"]
     monkeypatch.setattr(os, "fsync", fsync)

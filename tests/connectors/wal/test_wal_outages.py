@@ -32,10 +32,7 @@ async def test_a_link_that_goes_silent_is_given_up(database, follow, monkeypatch
             await log.end()
             monkeypatch.setattr(watch, "_ANSWER_SECONDS", 0.2 if silent == "all" else 30)
             monkeypatch.setattr(log_module, "_SILENCE_SECONDS", 2)
-            if silent == "all":
-                proxy.silence()
-            else:
-                proxy._silenced.update(proxy._sockets[-2:])
+            proxy.silence(only_newest=silent == "sender")
 
             with pytest.raises(Interrupted, match="did not answer in time"):
                 await follower.read(log, lambda: False)

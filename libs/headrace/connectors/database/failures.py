@@ -1,11 +1,11 @@
 """The words for a connection that fails, the same for every engine."""
 
-from headrace.errors import ConnectionFailed, HeadraceError, Interrupted, LoginFailed, Retry
+from headrace.errors import ConnectionFailed, HeadraceError, Interrupted, LoginFailed, NoRoom, Retry
 from headrace.messages.connections import Server
 
 
 class Contended(HeadraceError):
-    """A deadlock, a lock that did not come, or a lack of memory or disk."""
+    """A deadlock, a lock that did not come, or a lack of memory."""
 
 
 class Crowded(ConnectionFailed):
@@ -59,6 +59,10 @@ def tls_failed(engine: str, server: Server, cause: object) -> HeadraceError:
 
 def lost(engine: str, server: Server, cause: object) -> HeadraceError:
     return Interrupted(f"The connection to {_named(engine, server)} was lost: {_cause(cause)}.")
+
+
+def full(engine: str, server: Server, cause: object) -> HeadraceError:
+    return NoRoom(f"{_named(engine, server)} has no room: {_cause(cause)}.")
 
 
 def contended(engine: str, server: Server, cause: object) -> HeadraceError:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 import pymysql
@@ -21,6 +22,7 @@ from headrace.connectors.mysql import tagging, wire
 from headrace.errors import HeadraceError, Refused
 from headrace.messages.connections import Server
 from headrace.tables import Column, Kind, Table
+from headrace.vigil import Vigil
 
 T = TypeVar("T")
 
@@ -42,8 +44,12 @@ _DIALECT_SETTINGS = {
 
 _LOST = (1053, 1152, 1158, 1159, 1160, 1161, 1927, 2006, 2013, 2014, 2055, 4031)
 _CONTENDED = (1021, 1037, 1038, 1041, 1114, 1205, 1206, 1213, 1317, 1412, 1461, 1969, 3024)
+_FULL = (1021, 1114, 3675)
+_NO_SPACE = re.compile(r"\b(errno|error|errcode|OS error):? 28\b|No space left on device", re.IGNORECASE)
+_FILE_ERRORS = (1, 3, 4, 1004, 1005, 1006, 1025, 1026, 1030, 1180)  # They name the system's error.
 # What some statements answer when they are killed or the server shuts down, as in a multi-table update.
 _BROKEN_OFF = (1030, 1105, 1180)
+_ON_THE_NETWORK = "'Receiving from client', 'Sending to client', 'Reading from net', 'Writing to net'"
 _READ_ONLY = (1290, 1836)
 _FAULTS = {
     **dict.fromkeys((1044, 1045, 1142, 1143, 1227, 1370), Fault.DENIED),
@@ -79,7 +85,17 @@ class MySQLSession(Session):
             map(int, re.findall(r"\d+", driver.get_server_info().removeprefix("5.5.5-"))[:3])
         )
         self.dialect = DIALECTS[self.is_mariadb]
-        self.default_namespace = database
+        self.default_namespace, self.identity = database, ""
+        self._id = driver.thread_id()
+        self._vigil = Vigil(wire.link(driver), self._is_at_work, partial(wire.interrupt, driver))
+
+    async def _is_at_work(self) -> bool:
+        async with await connect(self._server, self.default_namespace, "browse", None) as other:
+            at_work = await other.fetch(
+                f"SELECT 1 FROM information_schema.processlist WHERE id = {self._id}"
+                f" AND command <> 'Sleep' AND COALESCE(state, '') NOT IN ({_ON_THE_NETWORK})"
+            )
+        return bool(at_work) or self.identity not in ("", other.identity)  # Another replica cannot tell.
 
     async def configure(self, tag: Tag | None) -> None:
         await self.execute(f"SET SESSION {_SETTINGS}, {_DIALECT_SETTINGS[self.dialect]}")
@@ -92,12 +108,11 @@ class MySQLSession(Session):
             if self.is_mariadb:  # Or it refuses a table of MySQL's whose widest row would not fit a page.
                 await self.execute("SET SESSION innodb_strict_mode = 0")
         server = "CONCAT_WS(':', @@hostname, @@port, @@datadir)" if self.is_mariadb else "@@server_uuid"
-        [
-            (server, database, user, self._case, self.most_packet_bytes, self.has_local_infile)
-        ] = await self.fetch(
-            f"SELECT {server}, DATABASE(), CURRENT_USER(), @@lower_case_table_names,"
+        [row] = await self.fetch(
+            f"SELECT {server}, DATABASE(), CURRENT_USER(), CONNECTION_ID(), @@lower_case_table_names,"
             " @@max_allowed_packet, @@local_infile"
         )
+        server, database, user, self._id, self._case, self.most_packet_bytes, self.has_local_infile = row
         self.default_namespace, self.identity = database or "", f"{server}/{database}"
         self.user = "@".join(map(self.literal, user.rsplit("@", 1)))
         if tag:
@@ -107,9 +122,10 @@ class MySQLSession(Session):
         """Run blocking work with the driver."""
         self._busy = True
         try:
-            result = await asyncio.get_running_loop().run_in_executor(self._thread, work, self._driver)
+            with self._vigil.waiting():
+                result = await asyncio.get_running_loop().run_in_executor(self._thread, work, self._driver)
         except (OSError, pymysql.InterfaceError) as error:
-            raise failures.lost(ENGINE, self._server, error) from error
+            raise failures.lost(ENGINE, self._server, self._vigil.verdict or error) from error
         except pymysql.MySQLError as error:
             self._busy = False
             code, *_, message = error.args if len(error.args) > 1 else (2013, str(error))
@@ -119,7 +135,12 @@ class MySQLSession(Session):
 
     def translate(self, code: int, message: str, state: str = "") -> HeadraceError:
         if code in _LOST:
-            return failures.lost(ENGINE, self._server, message)
+            return failures.lost(ENGINE, self._server, self._vigil.verdict or message)
+        # A query that fills a source's disk by itself would do so again and again.
+        if self._purpose != "source" and (
+            code in _FULL or (code in _FILE_ERRORS and _NO_SPACE.search(message))
+        ):
+            return failures.full(ENGINE, self._server, message)
         if code in _CONTENDED or code in _BROKEN_OFF:
             return failures.contended(ENGINE, self._server, message)
         fault = _FAULTS.get(code, Fault.VALUE if state.startswith("22") else Fault.OTHER)

@@ -180,6 +180,11 @@ def _outcome(driver: Driver) -> Outcome:
     return Outcome(answer.affected_rows, answer.warning_count)
 
 
+def link(driver: Driver) -> socket.socket:
+    found: socket.socket = driver._sock
+    return found
+
+
 def interrupt(driver: Driver) -> None:
     """Wake the thread that waits for the server. May be called from any thread."""
     with suppress(OSError, AttributeError):

@@ -1,7 +1,6 @@
 """A connection to PostgreSQL, through asyncpg."""
 
 import asyncio
-import socket
 import ssl
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +14,7 @@ from headrace.connectors.database.session import Fault, Purpose, ServerRefused, 
 from headrace.errors import HeadraceError, Refused
 from headrace.messages.connections import Server
 from headrace.tables import Column, Table
+from headrace.vigil import POSTGRES_AT_WORK, Vigil
 
 ENGINE = "PostgreSQL"
 DIALECT = "postgresql"
@@ -44,7 +44,6 @@ _SETTINGS = {
     "tcp_keepalives_interval": "10",
     "tcp_keepalives_count": "3",
 }
-_KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 
 _EXISTS = ("42P06", "42P07", "42710", "42P04", "42P16")  # The last: a second primary key.
 _CONFLICTS = ("23505", "23503", "23P01", "21000")
@@ -58,24 +57,30 @@ class PostgresSession(Session):
     long_text = "text"
     share_lock = "FOR SHARE"
 
-    def __init__(self, driver: "asyncpg.Connection[Any]", server: Server, purpose: Purpose) -> None:
-        self.driver, self._server, self.purpose = driver, server, purpose
+    def __init__(
+        self, driver: "asyncpg.Connection[Any]", server: Server, database: str, purpose: Purpose
+    ) -> None:
+        self.driver, self._server, self._database, self.purpose = driver, server, database, purpose
         self.transport: asyncio.Transport = driver._transport  # type: ignore[attr-defined]
         self.version = driver.get_server_version().major
-        self.user = self.quote(server.username)
+        self.user, self.identity = self.quote(server.username), ""
+        self._pid = driver.get_server_pid()
+        self.vigil = Vigil(self.transport.get_extra_info("socket"), self._is_at_work, self.transport.abort)
+
+    async def _is_at_work(self) -> bool:
+        async with await connect(self._server, self._database, "browse", None) as other:
+            [(at_work,)] = await other.fetch(POSTGRES_AT_WORK, self._pid)
+        return at_work or self.identity not in ("", other.identity)  # Another replica cannot tell.
 
     async def configure(self, tag: Tag | None, *, replication: bool) -> None:
-        if (link := self.transport.get_extra_info("socket")).family != socket.AF_UNIX:
-            link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-            for option in filter(lambda name: hasattr(socket, name), _KEEPALIVE):
-                link.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), _KEEPALIVE[option])
         name = f"{self._tag_prefix(tag)}{tag.attempt}" if tag else "headrace"
         settings = _SETTINGS | {"application_name": name}
         if self.purpose == "source":
             settings["default_transaction_read_only"] = "on"
         known = [(k, v) for k, v in settings.items() if k != "transaction_timeout" or self.version >= 17]
         query = (
-            "SELECT extract(epoch FROM pg_postmaster_start_time())::text, current_database()::text,"
+            "SELECT pg_backend_pid(),"  # A pooler greets us with a number of its own.
+            " extract(epoch FROM pg_postmaster_start_time())::text, current_database()::text,"
             " has_function_privilege(to_regprocedure('pg_control_system()'), 'EXECUTE'),"
             # The C locale knows the case of ASCII letters only. A server may lack ICU.
             """ coalesce(to_regcollation('"und-x-icu"'), to_regcollation('"C.utf8"'), '"default"')::text,"""
@@ -88,7 +93,7 @@ class PostgresSession(Session):
         if replication:
             await self.execute(query)  # Such a connection takes only simple queries.
         else:
-            [(server, database, may_ask, self._letters, *_)] = await self.fetch(query)
+            [(self._pid, server, database, may_ask, self._letters, *_)] = await self.fetch(query)
             if may_ask:  # A server's clones share its number, so the time of its start tells them apart.
                 server = f"{await self.scalar('SELECT system_identifier FROM pg_control_system()')}<{server}>"
             self.identity = f"{server}/{database}"
@@ -99,7 +104,8 @@ class PostgresSession(Session):
     @contextmanager
     def translated(self) -> Iterator[None]:
         try:
-            yield
+            with self.vigil.waiting():
+                yield
         except asyncpg.PostgresError as error:
             raise self.translate(error) from error
         except (OSError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
@@ -108,12 +114,15 @@ class PostgresSession(Session):
             raise
 
     def lost(self, cause: object) -> HeadraceError:
-        return failures.lost(ENGINE, self._server, cause)
+        return failures.lost(ENGINE, self._server, self.vigil.verdict or cause)
 
     def translate(self, error: Any) -> HeadraceError:
         state, message = error.sqlstate or "", error.message or str(error)
         if state.startswith(("08", "57P")) and state != "08P01":
             return self.lost(message)
+        # A query that fills a source's disk by itself would do so again and again.
+        if state == "53100" and not (self.purpose == "source" and "pgsql_tmp" in message):
+            return failures.full(ENGINE, self._server, message)
         if state.startswith(("40", "53", "55P03", "57014", "58")):
             return failures.contended(ENGINE, self._server, message)
         fault = Fault.OTHER
@@ -259,6 +268,10 @@ async def connect(
     ) as e:
         is_tls = isinstance(e, ssl.SSLError) or "SSL upgrade" in str(e)
         raise (failures.tls_failed if is_tls else failures.unreachable)(ENGINE, server, e) from None
-    session = PostgresSession(driver, server, purpose)
-    await session.configure(tag, replication=replication)
+    session = PostgresSession(driver, server, database, purpose)
+    try:
+        await session.configure(tag, replication=replication)
+    except BaseException:
+        await session.close()
+        raise
     return session

@@ -79,7 +79,8 @@ class PostgresSnapshot(DatabaseSnapshot[PostgresSession]):
             # The server sends each row as one message, and asyncpg hands over whole messages.
             nonlocal size
             if size >= BATCH_BYTES:
-                await flush(last=False)
+                with session.vigil.resting():
+                    await flush(last=False)
             pending.append(data)
             size += len(data)
             if len(data) < TRICKLE_BYTES:
