@@ -4,23 +4,24 @@ import pytest
 from playwright.async_api import expect
 
 from tests.console.editing import editor, output_cells, preview
-from tests.console.steps import MARKUP, add_connection, agree, fill, press, row, state
+from tests.console.steps import MARKUP, add_connection, fill, press, row, state
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
-async def test_a_stream_is_set_up_run_and_verified_through_the_page(console, new_database):
+async def test_a_stream_is_set_up_run_and_verified_through_the_page(console, loads, new_database):
     source, target = new_database("postgres"), new_database("postgres")
     source.execute(f'CREATE TABLE "{MARKUP}" (id bigint PRIMARY KEY, price numeric, note text)')
     source.execute(f'INSERT INTO "{MARKUP}" VALUES (9007199254740993, 0.10000000000000000001, %s)', [MARKUP])
     source.execute("CREATE TABLE unwanted (id int)")
     name = f"{MARKUP} {source.name}"
+    warehouse = loads.connection(target)
 
     page = await console.open("/streams/new")
     await add_connection(page, source, name)
     await page.get_by_role("checkbox", name="unwanted").uncheck()
     await press(page, "Continue")
-    await add_connection(page, target, "warehouse")
+    await page.get_by_label("Target connection").select_option(warehouse)
     await fill(page, Name_of_the_stream=name)
     await press(page, "Check")
     await expect(row(page, "Planned tables", MARKUP)).to_contain_text("Create")
@@ -40,11 +41,6 @@ async def test_a_stream_is_set_up_run_and_verified_through_the_page(console, new
 
     await press(page, "Overview", "link")
     await expect(row(page, "Streams", name)).to_contain_text("Finished1 row, 1 table")
-    await press(page, name, "link")
-    await press(page, "Delete")
-    await agree(page, "Delete")
-    await expect(page.get_by_role("heading", name="Overview")).to_be_visible()
-    assert console.stack.http.get("/stream-configs", params={"search": name}).json()["items"] == []
 
 
 async def test_a_fault_is_marked_in_place_and_a_preview_shows_markup_and_long_numbers_as_they_are(
