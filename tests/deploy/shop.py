@@ -37,6 +37,8 @@ class Shop:
             CREATE TABLE stock (id int PRIMARY KEY, sold int NOT NULL);
             CREATE TABLE sales (number int NOT NULL);
             INSERT INTO stock VALUES (0, 0), (1, 0), (2, 0)""")
+        if source.engine == "postgres":
+            source.execute("ALTER TABLE sales REPLICA IDENTITY FULL")
         self._sold, self._closed = 0, threading.Event()
         self._clerk = threading.Thread(target=self._sell)
 
