@@ -7,6 +7,7 @@ from functools import partial
 import pytest
 import yaml
 
+from headrace.telemetry import metrics
 from headrace_cli.servers import debian
 from headrace_cli.servers.programs import Package, find_or_install
 from tests.telemetry import shipped
@@ -80,6 +81,12 @@ def _case(alert, series, *, fires):
     expected = [{"labels": "{}", "value": 1}] * fires
     check = {"expr": firing, "eval_time": "30m", "exp_samples": expected}
     return {"interval": "1m", "input_series": inputs, "promql_expr_test": [check]}
+
+
+def test_the_dashboard_and_the_rules_name_just_the_metrics_that_are_defined():
+    defined = {each.name for each in vars(metrics).values() if isinstance(each, metrics.Metric)}
+
+    assert shipped.metrics_named() == defined
 
 
 def test_every_rule_has_its_cases():

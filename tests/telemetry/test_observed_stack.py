@@ -146,6 +146,7 @@ def test_a_stream_is_traced_measured_and_logged_through_a_killed_task(stack, str
     assert values(measured(stack), id=config, status="STOPPED") == {"status": 1}
 
 
+@pytest.mark.exhaustive
 def test_a_pipeline_is_too_and_all_that_the_dashboard_and_the_rules_name_exists(
     stack, pipelines, pair, collector, monitors
 ):
