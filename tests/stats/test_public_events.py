@@ -8,7 +8,6 @@ import jsonschema_rs
 from headrace_cli.watch import wording
 from tests.support.commands import finish, start_headrace
 from tests.support.tables import numbered
-from tests.support.waiting import wait_until
 
 COUNTING = """
 CREATE TABLE pulses WITH (connector = 'impulse', event_rate = 100);
