@@ -28,9 +28,9 @@ test *arguments: build
 test-all *arguments: build
     pytest --numprocesses 2 "$@"
 
-# Run random histories under random faults, as in ./dev soak --minutes 60 or ./dev soak --seed 7
+# Deal 200 faults to loads, streams and a pipeline, or as in ./dev soak --faults 20 --only 'Full disk'
 soak *arguments: build
-    pytest tests/differential --soak --verbose "$@"
+    pytest tests/faults/trial -m exhaustive --capture=no --faults 200 "$@"
 
 # Fuzz the codecs under AddressSanitizer from a new seed, as in ./dev fuzz --cpu-minutes 60
 fuzz *arguments: build

@@ -14,7 +14,7 @@ CREATE TABLE pulses (
   counter BIGINT NOT NULL,
   at TIMESTAMP GENERATED ALWAYS AS (to_timestamp_millis({_MILLIS})),
   WATERMARK FOR at AS at - INTERVAL '500 milliseconds'
-) WITH (connector = 'impulse', event_rate = 500);
+) WITH (connector = 'impulse', event_rate = {{rate}});
 CREATE VIEW events AS SELECT counter AS n, counter % 37 AS k FROM pulses;
 CREATE VIEW hops AS
   SELECT k, hop(INTERVAL '200 milliseconds', INTERVAL '1 second') AS w, count(*) AS c, sum(n) AS s
@@ -44,15 +44,16 @@ _ANSWERS = {
 
 
 class Counting:
-    def __init__(self, pipelines, folder, parallelism):
+    def __init__(self, pipelines, folder, parallelism, *, rate=500, more=""):
+        """`more` is further SQL, which may read the view `events`."""
         self._folder = folder
         sinks = [
             f"CREATE TABLE {name} WITH (connector = 'single_file', type = 'sink', path = '{folder / name}',"
             f" format = '{'debezium_json' if name == 'totals' else 'json'}');"
             for name in ("taken", *_ANSWERS)
         ]
-        script = "\n".join([*sinks, _SCRIPT])
-        self.pipeline = pipelines.create(script, parallelism, checkpoint_interval_micros=1_000_000).running()
+        script = "\n".join([*sinks, _SCRIPT.format(rate=rate), more])
+        self.pipeline = pipelines.create(script, parallelism, checkpoint_interval_micros=1_000_000)
 
     def _records(self, name):
         return [json.loads(line) for line in (self._folder / name).read_text().split("\n")[:-1]]
@@ -68,6 +69,7 @@ class Counting:
         wait_until(lambda: (self._folder / "taken").stat().st_size > size)
 
     def assert_ends_exact(self):
+        """Returns the numbers that it has taken."""
         [highest] = max(self._rows("taken"))
         wait_until(lambda: any(until > 2 * highest + 1000 for until, _ in self._rows("leaders")), 120)
         self.pipeline.stop("checkpoint")
@@ -84,6 +86,7 @@ class Counting:
         assert sorted(self._rows("pairs")) == sorted(answers["pairs"])
         assert self._replayed("totals") == Counter(answers["totals"])
         assert sum(job["late_rows"] for job in self.pipeline.jobs) == 0
+        return taken
 
     def _replayed(self, name):
         table = Counter()

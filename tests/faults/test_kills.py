@@ -3,16 +3,15 @@
 import os
 import signal
 
-import nats
 import psutil
 import pytest
 
-from tests.support.waiting import wait_until, wait_until_async
+from tests.support.waiting import wait_until
 
 
 @pytest.mark.parametrize("route", ["mysql-postgres", "postgres-mysql"])
 @pytest.mark.parametrize("part", ["reader", "writer", "scheduler", "nats"])
-@pytest.mark.routine("writer-postgres-mysql")
+@pytest.mark.exhaustive
 def test_a_killed_part_costs_no_row_and_no_finished_chunk(fragile_stack, hold, part, route):
     held, pid = hold(route), fragile_stack.pids[part]
 
@@ -77,19 +76,3 @@ def test_two_writers_and_two_schedulers_share_a_load(hold, start_service):
 
     held.assert_ends_exact()
     assert not held.run.retries
-
-
-async def test_a_cut_connection_heals_and_leaves_no_lane_behind(fragile_stack, hold):
-    held = hold("mysql-postgres")
-
-    held.proxy.cut()
-    held.proxy.release()
-
-    held.assert_ends_exact()
-    client = await nats.connect(fragile_stack.nats_url)
-
-    async def has_no_lanes():
-        return not any("lane" in info.config.name for info in await client.jetstream().streams_info())
-
-    await wait_until_async(has_no_lanes)
-    await client.close()

@@ -1,35 +1,33 @@
 """Whatever happens to a job, its output equals DuckDB's answer, with each row once."""
 
-from random import Random
-
 import httpx
 import pytest
 
-from tests.differential.chaos import Blow, blows
 from tests.faults.counting import Counting
+from tests.faults.signals import kill_parts
 from tests.support.waiting import wait_until
 
 
-def strike(stack, blow, random):
+def strike(stack, parts):
     def ready():
         try:
             return stack.http.get("/ready").is_success
         except httpx.TransportError:
             return False
 
-    blow.strike(stack, random)
+    kill_parts(stack, *parts)
     wait_until(ready)
 
 
 @pytest.mark.exhaustive
 def test_kills_a_stop_and_a_rescaling_from_two_to_three_change_nothing(fragile_stack, pipelines, tmp_path):
-    counting, random = Counting(pipelines, tmp_path, 2), Random(1)
+    counting = Counting(pipelines, tmp_path, 2)
     pipeline = counting.pipeline
     counting.goes_on()
 
     for victims in [("writer", "scheduler"), ("reader", "nats", "postgres", "gateway", "stats")]:
         run = pipeline.job["run_id"]
-        strike(fragile_stack, Blow(victims, None), random)
+        strike(fragile_stack, victims)
         counting.goes_on(run)
     assert {error["level"] for error in pipeline.errors} == {"Error"}
 
@@ -45,18 +43,7 @@ def test_kills_a_stop_and_a_rescaling_from_two_to_three_change_nothing(fragile_s
 
 
 @pytest.mark.exhaustive
-@pytest.mark.timeout(900)
-@pytest.mark.parametrize("parallelism", [1, 2])
-def test_neither_does_a_kill_or_a_freeze_of_any_process(fragile_stack, pipelines, tmp_path, parallelism):
-    counting, random = Counting(pipelines, tmp_path, parallelism), Random(parallelism)
-    for blow in blows(random):
-        strike(fragile_stack, blow, random)
-        counting.goes_on()
-    counting.assert_ends_exact()
-
-
-@pytest.mark.exhaustive
-def test_nor_does_any_stop_mode_restart_or_change_of_parallelism(pipelines, tmp_path):
+def test_neither_does_any_stop_mode_restart_or_change_of_parallelism(pipelines, tmp_path):
     counting = Counting(pipelines, tmp_path, 3)
     pipeline = counting.pipeline
     for mode, parallelism in [("graceful", 1), ("immediate", 4), ("force", 2)]:

@@ -124,7 +124,7 @@ def test_a_frozen_worker_is_fenced_out_and_does_no_harm_when_it_wakes(
 
 
 @on_every_route
-@pytest.mark.routine("postgres-mysql")
+@pytest.mark.exhaustive
 def test_a_cut_at_either_end_heals(followed, route):
     stream = followed(route).follow()
 
@@ -134,17 +134,6 @@ def test_a_cut_at_either_end_heals(followed, route):
         stream.assert_keeps_up()
 
     assert len(stream.wait_for(lambda: stream.run.retries[1:] and stream.run.retries)) == 2
-
-
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("route", ["mysql-postgres", "postgres-mysql"])
-def test_a_source_that_falls_silent_is_given_up_and_reached_anew(followed, route):
-    stream = followed(route).follow()
-    stream.assert_keeps_up()
-
-    stream.source_proxy.silence()
-
-    stream.assert_keeps_up()
 
 
 @on_every_route

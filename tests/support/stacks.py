@@ -57,6 +57,12 @@ class Stack(BackgroundStack):
         process = psutil.Process(self.pids[part])
         return [process, *process.children(recursive=True)]
 
+    def tasks(self, role):
+        """The processes that run a worker's tasks, or wait for one: the children of its fork server."""
+        worker, *family = self.family(role)
+        helpers = worker.children()
+        return [process for process in family if process not in helpers]
+
     @property
     def output(self):
         """What the services have printed since this test began."""

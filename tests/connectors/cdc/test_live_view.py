@@ -13,7 +13,7 @@ import pytest
 from tests.connectors.cdc.shop import Shop
 from tests.connectors.cdc.views import cdc, lodged, options
 from tests.connectors.contract.pipelined import kill_tasks
-from tests.differential.chaos import LEASE_SECONDS, blows
+from tests.faults.signals import freeze, kill_parts
 from tests.support.commands import finish, headrace, start_headrace
 from tests.support.pipelines import Pipelines
 from tests.support.proxy import Proxy
@@ -115,15 +115,16 @@ def test_views_stay_equal_through_random_changes_and_kills_and_leave_nothing(pip
 def test_so_they_do_through_a_rescaling_and_a_kill_and_a_freeze_of_every_process(
     new_stack, new_database, route
 ):
-    stack = new_stack(HEADRACE_LEASE_SECONDS=LEASE_SECONDS * 2)
+    stack = new_stack(HEADRACE_LEASE_SECONDS=4)
     views = Views(Pipelines(stack), *map(new_database, route.split("-")))
     with views.shop.busy():
         run = views.go_on()
         views.pipeline.patch(parallelism=2)
         views.go_on(run)
-        for blow in blows(views.random):
-            print(blow)
-            blow.strike(stack, views.random)
+        for part in views.random.sample(list(stack.pids), len(stack.pids)):
+            kill_parts(stack, part)
+            views.go_on()
+            freeze(stack.family(part), views.random.choice([1, 6]))
             views.go_on()
     views.assert_equal()
 

@@ -7,7 +7,7 @@ from uuid import uuid4
 import psycopg
 import pymysql
 
-from tests.differential.tables import ACCOUNTS, LABELS, long_text
+from tests.faults.trial.history.tables import ACCOUNTS, LABELS, long_text
 
 _KEYS = {
     "regions": ("id",),
@@ -35,13 +35,9 @@ def collided(error):
 
 
 class Application:
-    def __init__(self, database, random):
-        self.engine, self.random = database.engine, random
-        self.connection = database.connect()
-        self._cursor = self.connection.cursor()
-        if self.engine != "postgres":
-            # MariaDB does not notice a deadlock between row locks and DDL.
-            self.run("SET innodb_lock_wait_timeout = 2")
+    def __init__(self, database, random, gate):
+        self._database, self.engine, self.random, self._gate = database, database.engine, random, gate
+        self._connect()
         weights = {
             self._insert: 12,
             self._update: 6,
@@ -56,12 +52,33 @@ class Application:
         }
         self._changes = [change for change, weight in weights.items() for _ in range(weight)]
 
+    def _connect(self):
+        self._connection, self._shuttings = self._database.connect(), self._gate.shuttings
+        self._cursor = self._connection.cursor()
+        if self.engine != "postgres":
+            # MariaDB does not notice a deadlock between row locks and DDL.
+            self.run("SET innodb_lock_wait_timeout = 2")
+            if self._database.user == self._database.server.user:
+                self._log_otherwise()
+
+    def close(self):
+        self._connection.close()
+
+    @contextmanager
+    def admitted(self):
+        """Within this, the server is left alone."""
+        with self._gate.passing():
+            if self._shuttings != self._gate.shuttings:
+                self.close()
+                self._connect()
+            yield
+
     def run(self, sql, *params):
         """Return the number of rows that it changed."""
         self._cursor.execute(sql, params or None)
         return self._cursor.rowcount
 
-    def log_otherwise(self):
+    def _log_otherwise(self):
         """Take on settings that any MySQL session of the superuser may choose for itself."""
         choices = ["binlog_row_image = MINIMAL", "binlog_row_image = NOBLOB", "binlog_row_image = FULL"]
         self.run(f"SET {self.random.choice(choices)}")
@@ -93,7 +110,7 @@ class Application:
     def transact(self, linger):
         """Random changes between the two halves of a booking. `linger` is called before the second."""
         random = self.random
-        with self._transaction():
+        with self.admitted(), self._transaction():
             amount = self._book()
             is_careful = random.random() < 0.6
             for _ in range(random.choice([0, 1, 2, 3, 5, 12])):
@@ -103,6 +120,12 @@ class Application:
                     random.choice(self._changes)()
             linger()
             self.credit(random.randint(1, ACCOUNTS), -amount)
+
+    def turns(self):
+        """How many transactions all connections have committed."""
+        with self.admitted():
+            self.run("SELECT sum(turns) FROM accounts")
+            return self._cursor.fetchone()[0]
 
     def credit(self, account, amount):
         self.run(

@@ -5,7 +5,7 @@ import itertools
 import psycopg
 import pymysql
 
-from tests.differential.application import collided
+from tests.faults.trial.history.application import collided
 
 _ALTERED = ("notes", "folders", "tasks", "tags")
 _ADDITIONS = (
@@ -25,8 +25,7 @@ _VALUES = {
 
 class Migrations:
     def __init__(self, application):
-        self._application = application
-        self.connection, self.random = application.connection, application.random
+        self.application, self.random = application, application.random
         self._tables = list(_ALTERED)
         self._columns = {}  # The type and the options of each (table, name) that was added.
         self._numbers = itertools.count(1)
@@ -42,7 +41,7 @@ class Migrations:
     def _run(self, statement):
         while True:
             try:
-                self._application.run(statement)
+                self.application.run(statement)
             except (psycopg.Error, pymysql.Error) as error:
                 if not collided(error):
                     raise
@@ -78,7 +77,7 @@ class Migrations:
         table, name = self.random.choice(narrow)
         kind, options = self._columns[table, name]
         self._columns[table, name] = _WIDER[kind], options
-        if self._application.engine == "postgres":
+        if self.application.engine == "postgres":
             self._run(f"ALTER TABLE {table} ALTER {name} TYPE {_WIDER[kind]}")
         else:
             self._run(f"ALTER TABLE {table} MODIFY {name} {_WIDER[kind]} {options}")
