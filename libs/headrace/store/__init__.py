@@ -5,9 +5,10 @@ Building a statement costs more than running it, so those that run all the time 
 """
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
+from urllib.parse import parse_qs, urlsplit
 
 import asyncpg
 from sqlalchemy import event
@@ -15,7 +16,7 @@ from sqlalchemy.exc import DBAPIError, InvalidatePoolError, InvalidRequestError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
-from headrace.errors import Interrupted
+from headrace.errors import Interrupted, Refused
 from headrace.settings import Settings
 from headrace.vigil import POSTGRES_AT_WORK, Vigil
 
@@ -37,6 +38,23 @@ class StoreUnreachable(Interrupted):
         )
 
 
+def _sound(url: str) -> str:
+    """asyncpg would take part of an unencoded password for a host, a port or a database, and quote it."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        parse_qs(parts.query, strict_parsing=True)
+        for host in parts.netloc.rpartition("@")[2].split(","):
+            _ = urlsplit(f"//{host}").port
+        stray = parts.netloc.count("@") > 1 or "@" in parts.path or "#" in url
+        if parts.scheme in ("postgresql", "postgres") and not stray:
+            return url
+    raise Refused(
+        "HEADRACE_DATABASE_URL is not a postgresql:// URL.",
+        remedy="Write postgresql://user:password@host/database, and percent-encode"
+        " @ / ? # [ ] and % in the password.",
+    )
+
+
 class _Driver(asyncpg.Connection):
     vigil: Vigil
 
@@ -47,7 +65,7 @@ class Store:
         self._ping = ping
         self._dial = partial(
             asyncpg.connect,
-            settings.database_url.get_secret_value(),
+            _sound(settings.database_url.get_secret_value()),
             timeout=10,
             connection_class=_Driver,
             # A frozen process must not hold our locks for longer than it holds its leases.
