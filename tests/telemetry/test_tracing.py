@@ -126,6 +126,7 @@ async def test_a_collector_that_never_answers_holds_up_neither_work_nor_the_end(
 
 async def test_the_standard_sampler_decides_unless_the_caller_has(collector, monkeypatch):
     monkeypatch.setenv("OTEL_TRACES_SAMPLER", "parentbased_always_off")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "Authorization=Basic a+b/c==, x-team = a%2Cb,")
 
     async with exporting("gateway", "1", healthy, healthy):
         one_span("ours")
@@ -139,7 +140,15 @@ async def test_the_standard_sampler_decides_unless_the_caller_has(collector, mon
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("PROTOCOL", "grpc"), ("ENDPOINT", "{address}"), ("ENDPOINT", f"http://me:{CORE}@{{address}}")],
+    [
+        ("PROTOCOL", "grpc"),
+        ("ENDPOINT", "{address}"),
+        ("ENDPOINT", f"http://me:{CORE}@{{address}}"),
+        ("HEADERS", f"Authorization: Bearer {CORE}"),
+        ("HEADERS", f"Authorization: Basic {CORE}=="),
+        ("HEADERS", f'team=a,key="{CORE}"'),
+        ("TRACES_HEADERS", f"key={CORE}%0Amore"),
+    ],
 )
 async def test_a_mistake_in_the_variables_is_named_and_stops_nothing(
     collector, monkeypatch, caplog, name, value

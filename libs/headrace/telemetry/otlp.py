@@ -3,13 +3,14 @@
 import asyncio
 import logging
 import os
+import re
 import socket
 import threading
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from importlib.metadata import version
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 _SCOPE = InstrumentationScope("headrace", version("headrace"))
 _FLUSH_SECONDS = 1  # How long the last spans may hold up a service's end.
 _COMPLAINT_SECONDS = 60
+_HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+ *=(?:(?![\";\\])[ -~])*", re.ASCII)
 
 
 @asynccontextmanager
@@ -46,6 +48,7 @@ async def exporting(role: str, instance: str, own: Measure, shared: Measure) -> 
     async with AsyncExitStack() as stack:
         try:
             _require_http()
+            _require_pairs()
             if exports("TRACES"):
                 stack.enter_context(_sending_spans(process))
             if exports("METRICS"):
@@ -73,6 +76,14 @@ def _require_http() -> None:
             "OTEL_EXPORTER_OTLP_ENDPOINT must be like http://host:4318, and a login belongs in"
             " OTEL_EXPORTER_OTLP_HEADERS"
         )
+
+
+def _require_pairs() -> None:
+    """The exporter would log a header that it cannot parse, and most are logins."""
+    for name in (f"OTEL_EXPORTER_OTLP_{signal}HEADERS" for signal in ("", "TRACES_", "METRICS_")):
+        headers = filter(None, map(str.strip, os.environ.get(name, "").split(",")))
+        if not all(_HEADER.fullmatch(each) and unquote(each).isprintable() for each in headers):
+            raise ValueError(f'{name} must be like name=value,name=value, with , ; " and \\ percent-encoded')
 
 
 @contextmanager
