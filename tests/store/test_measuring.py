@@ -71,6 +71,13 @@ async def test_series_end_a_day_after_the_last_run_unless_the_source_keeps_its_l
     held = await series(run, settings)
     assert (held["STOPPED"], held["checkpoint_age_seconds"] // 3600, held["retained_log_bytes"]) == (1, 25, 0)
 
+    async with store.transaction() as tx:
+        await runs.forget(tx, run.config_id)
+
+    still = await series(run, settings)
+    assert still.keys() == held.keys() - {"STOPPED"}
+    assert (still["checkpoint_age_seconds"] // 3600, still["retries_total"]) == (25, 1)
+
 
 async def test_of_several_stats_services_one_reports_and_another_takes_over(store, settings):
     both = [Service("stats", settings, store, None, name, _renewed=1) for name in "ab"]

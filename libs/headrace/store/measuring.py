@@ -25,7 +25,7 @@ from headrace.store.schema import (
     tasks,
 )
 from headrace.store.schema import totals as counted
-from headrace.store.stats import FRESH_SECONDS
+from headrace.store.stats import lag_of
 from headrace.telemetry import metrics
 from headrace.telemetry.metrics import Metric, Point
 
@@ -44,13 +44,14 @@ _COUNTERS = {
 
 _IS_ACTIVE = runs.c.status.in_(ACTIVE)
 _HOLDS_LOG = lineages.c.start.is_not(None) & ~lineages.c.closed
+# The source keeps its log for a lineage even if all its runs have been deleted.
+_OWNER = func.coalesce(totals.OWNER, case((_HOLDS_LOG, lineages.c.config_id)))
+_BEGUN = func.coalesce(runs.c.created, lineages.c.created)
 _NEWEST = (
-    select(runs.c.id, totals.OWNER.label("owner_id"))
-    .join_from(runs, lineages, runs.c.lineage_id == lineages.c.id)
+    select(runs.c.id, lineages.c.id.label("lineage_id"), _OWNER.label("owner_id"))
+    .outerjoin_from(lineages, runs, runs.c.lineage_id == lineages.c.id)
     .where(_IS_ACTIVE | (runs.c.ended > func.now() - _SHOWN_FOR) | _HOLDS_LOG)
-    .add_columns(
-        func.row_number().over(partition_by=totals.OWNER, order_by=runs.c.created.desc()).label("place")
-    )
+    .add_columns(func.row_number().over(partition_by=_OWNER, order_by=_BEGUN.desc()).label("place"))
     .subquery()
 )
 _UNDER_WAY = totals.COMMITTED.where(pieces.c.run_id == runs.c.id, _IS_ACTIVE).correlate(runs).lateral()
@@ -66,7 +67,8 @@ _CHECKPOINTED = func.coalesce(lineages.c.applied_at, _EPOCH.c.finished, jobs.c.s
 _OWNERS = (
     select(
         _NEWEST.c.owner_id,
-        *runs.c["id", "config_id", "status"],
+        lineages.c.config_id,
+        *runs.c["id", "status"],
         func.coalesce(configs.c.name, pipelines.c.name).label("name"),
         func.coalesce(configs.c.created, pipelines.c.created).label("created"),
         *(
@@ -84,9 +86,9 @@ _OWNERS = (
         ).label("checkpoint_seconds"),
         pipelines.c.checkpoint_interval_micros,
     )
-    .join_from(_NEWEST, runs, runs.c.id == _NEWEST.c.id)
-    .join(lineages, lineages.c.id == runs.c.lineage_id)
-    .outerjoin(configs, configs.c.id == runs.c.config_id)
+    .join_from(_NEWEST, lineages, lineages.c.id == _NEWEST.c.lineage_id)
+    .outerjoin(runs, runs.c.id == _NEWEST.c.id)
+    .outerjoin(configs, configs.c.id == lineages.c.config_id)
     .outerjoin(jobs, jobs.c.run_id == runs.c.id)
     .outerjoin(pipelines, pipelines.c.id == jobs.c.pipeline_id)
     .outerjoin(counted, counted.c.owner_id == _NEWEST.c.owner_id)
@@ -127,7 +129,8 @@ async def measure(tx: Transaction, settings: Settings) -> list[Point]:
 
 def _of_owner(owner: Record, nodes: list[Sample]) -> Iterator[Point]:
     labels = {"kind": "stream" if owner.config_id else "pipeline", "id": owner.owner_id, "name": owner.name}
-    yield Point(metrics.STATUS, 1, labels | {"status": owner.status})
+    if owner.status:
+        yield Point(metrics.STATUS, 1, labels | {"status": owner.status})
     for name, metric in _COUNTERS.items():
         yield Point(metric, getattr(owner, name), labels, owner.created.timestamp())
     levels = _of_stream(owner) if owner.config_id else _of_pipeline(owner, nodes)
@@ -138,11 +141,8 @@ def _of_owner(owner: Record, nodes: list[Sample]) -> Iterator[Point]:
 
 
 def _of_stream(run: Record) -> dict[Metric, float | None]:
-    lag = run.lag_seconds if run.status in ACTIVE else None
-    if lag is not None and run.reading_age > FRESH_SECONDS:
-        lag += run.reading_age
     return {
-        metrics.LAG: lag,
+        metrics.LAG: lag_of(run) if run.status in ACTIVE else None,
         metrics.RETAINED_LOG: (run.retained_bytes or 0) if run.holds_log else None,
         metrics.LANE_DEPTH: (run.lane_bytes or 0) if run.status == Status.RUNNING else None,
     }
