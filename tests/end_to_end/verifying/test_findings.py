@@ -99,6 +99,18 @@ def test_what_moves_to_the_next_column_is_found_in_a_table_that_is_otherwise_equ
     assert found(loads.verify(config_id)) == {(name, "differing", "1", "a", "b") for name in _MOVES}
 
 
+@routes(["mysql"], ["mysql", "mariadb"])
+@pytest.mark.exhaustive
+def test_the_last_digit_of_a_row_of_negative_fractions_counts(loads, source, target):
+    source.execute("""
+        CREATE TABLE t (id int PRIMARY KEY, a decimal(2, 2), b decimal(2, 2), c decimal(2, 2));
+        INSERT INTO t VALUES (1, -0.11, -0.22, -0.33)""")
+    config_id = loads.run(source, target).finished().config_id
+    target.execute("UPDATE t SET c = -0.39")
+
+    assert found(loads.verify(config_id)) == {("t", "differing", "1", "c")}
+
+
 @routes(("postgres", "mysql"), ("postgres", "mysql"))
 @pytest.mark.exhaustive
 def test_a_repair_gets_past_foreign_keys_and_unique_values_and_sets_off_no_cascade(loads, source, target):

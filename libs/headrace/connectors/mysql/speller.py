@@ -80,13 +80,21 @@ class MySQLSpeller(Speller):
         # Columns cost a quarter less as GROUP_CONCAT's own arguments, where a NULL would drop the row.
         arguments = [self.text("''")]
         for is_solid, run in groupby(parts, lambda part: part.is_solid):
-            for value, end, _ in run if is_solid else [Part(self.line(list(run)), "")]:
+            for value, end, _ in run if is_solid else [self._uncut(list(run))]:
                 arguments += [value, self.session.literal(f",{end}," if end else ",")]
         # InnoDB reads a range of keys in their order anyway, and sorting would cost all that this saves.
         whole = f"GROUP_CONCAT({', '.join(arguments)} SEPARATOR '')"
         [(count, digest)] = await self.session.fetch(f"SELECT COUNT(*), {self.digest(whole)} {rows}")
         was_cut = await self.session.scalar("SELECT @@warning_count")
         return None if was_cut else (count, digest)
+
+    def _uncut(self, parts: list[Part]) -> Part:
+        """GROUP_CONCAT cuts an expression, with no warning, to the length that the server expects of it.
+
+        That may be too little, as for -0.25 in a decimal(2, 2). A wide NULL raises it, and adds no text.
+        """
+        room = Part(f"CAST(NULL AS CHAR({2 * LONGEST * len(parts)}))", "")
+        return Part(self.line([*parts, room]), "")
 
     def hashed(self, value: str, column: Column) -> str:
         if column.type.kind is not Kind.BINARY:
