@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import signal
 from contextlib import suppress
 from typing import Any
 
@@ -24,14 +23,12 @@ class _Broker(NatsBroker):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(logger=None)
-        self._settings, self._stopping = settings, False
+        self._settings = settings
 
     async def _connect(self) -> Client:
         while True:
             try:
-                client = await dial(
-                    self._settings, "bus", reconnect=True, on_error=self._complain, on_close=self._closed
-                )
+                client = await dial(self._settings, "bus", reconnect=True, on_error=self._complain)
             except Interrupted as outage:
                 log.warning("%s", outage)
                 await asyncio.sleep(1)
@@ -42,14 +39,7 @@ class _Broker(NatsBroker):
     async def _complain(self, error: Exception) -> None:
         log.warning("%s", explained(error))
 
-    async def _closed(self) -> None:
-        """nats-py does not come back after the server's own farewell, as when a user is removed."""
-        if not self._stopping:
-            log.error("NATS has closed the connection, so this service ends. Check its login, and start it.")
-            signal.raise_signal(signal.SIGTERM)
-
     async def stop(self, *arguments: Any, **named: Any) -> None:
-        self._stopping = True
         with suppress(nats.errors.Error):  # In an outage there is nothing to drain.
             await super().stop(*arguments, **named)
 

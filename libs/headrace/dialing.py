@@ -35,6 +35,15 @@ class _Client(Client):
             self.abort()
         await super()._process_op_err(e)
 
+    async def _process_err(self, err_msg: str) -> None:
+        """After the server's farewell, as when a user is removed, nats-py may close for good."""
+        if self.is_connected and self.options["allow_reconnect"] and "permissions violation" not in err_msg:
+            await self._error_cb(error := nats.errors.Error(err_msg))
+            self.abort()
+            await self._process_op_err(error)
+        else:
+            await super()._process_err(err_msg)
+
     async def _attempt_reconnect(self) -> None:
         while True:
             try:

@@ -7,7 +7,7 @@ from pathlib import Path
 import nkeys
 import pytest
 
-from headrace.dialing import dial
+from headrace.dialing import dial, explained
 from headrace.errors import Interrupted, Refused
 from headrace.settings import NatsSettings
 from headrace_cli.ports import free_port
@@ -17,7 +17,7 @@ from tests.support.clusters import running_cluster
 from tests.support.commands import finish, headrace, read_until, start_headrace
 from tests.support.servers import running
 from tests.support.subjects import BareNats
-from tests.support.waiting import wait_until
+from tests.support.waiting import wait_until, wait_until_async
 
 SECRET = "s3c,r/et@%"
 ENCODED = "s3c%2Cr%2Fet%40%25"
@@ -145,6 +145,45 @@ def test_a_service_waits_for_a_nats_that_has_come_back_with_another_password(sto
         node.kill()
         node.child.env["NATS_SERVICE_PASSWORD"] = cluster.passwords["headrace"]
         node.start()
+
+        wait_until(has_a_client)
+        service.send_signal(signal.SIGTERM)
+        assert finish(service).returncode == 0
+
+
+async def test_a_connection_comes_back_after_the_servers_farewell(nats_server):
+    """The server's own hang-up, which follows, would hide a failure half of the time."""
+    heard = []
+
+    async def hear(error):
+        heard.append(explained(error).problem)
+
+    client = await dial(NatsSettings(nats_url=nats_server.url), "test", reconnect=True, on_error=hear)
+    await client._ps.parse(b"-ERR 'Authorization Violation'\r\n")
+
+    await wait_until_async(lambda: client.is_closed or client.stats["reconnects"])
+    await client.flush()
+    await client.close()
+    assert heard[0] == "NATS refused the login (authorization violation)."
+
+
+@pytest.mark.exhaustive
+def test_a_service_whose_user_is_removed_goes_on_once_it_is_back(store_url):
+    def has_a_client():
+        return any(each["subscriptions"] for each in node.monitor("connz")["connections"])
+
+    def rename(old, new):
+        users = node.folder / "common.conf"
+        users.write_text(users.read_text().replace(f"user: {old}", f"user: {new}"))
+        node.signal(signal.SIGHUP)
+
+    with running_cluster(1) as cluster:
+        [node] = cluster.nodes
+        service = start_headrace("serve", "scheduler", env=cluster.env | {"HEADRACE_DATABASE_URL": store_url})
+        wait_until(has_a_client)
+        rename("headrace", "another")
+        read_until(service, "refused the login")
+        rename("another", "headrace")
 
         wait_until(has_a_client)
         service.send_signal(signal.SIGTERM)
