@@ -24,13 +24,20 @@ x-service: &service
   environment: *settings
   volumes:
     - files:/var/lib/headrace/files
-  depends_on:
+  depends_on: &servers
     nats: {condition: service_healthy}
     postgres: {condition: service_healthy}
   init: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   stop_grace_period: 30s
+
+x-worker: &worker
+  <<: *service
+  depends_on:
+    <<: *servers
+    # So that it stops after them: a worker needs it to bring its tasks to a clean end.
+    scheduler: {condition: service_started}
 
 x-health: &health
   interval: 5s
@@ -59,11 +66,11 @@ services:
     command: [serve, scheduler]
 
   reader:
-    <<: *service
+    <<: *worker
     command: [serve, reader]
 
   writer:
-    <<: *service
+    <<: *worker
     command: [serve, writer]
 
   stats:

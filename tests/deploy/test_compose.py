@@ -50,6 +50,7 @@ def test_the_services_share_one_image_wait_for_healthy_servers_and_can_be_scaled
         assert [service["depends_on"][each]["condition"] for each in ("nats", "postgres")] == [
             "service_healthy"
         ] * 2
+        assert ("scheduler" in service["depends_on"]) == (name in ("reader", "writer"))
         # Either would keep a second container from starting.
         assert "container_name" not in service
         assert ("ports" in service) == (name == "gateway")
