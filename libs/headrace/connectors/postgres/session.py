@@ -150,7 +150,7 @@ class PostgresSession(Session):
     async def try_together(self, statements: Iterable[str]) -> bool:
         try:
             await self.execute(";\n".join(statements))
-        except ServerRefused:
+        except (ServerRefused, failures.Contended):  # Together they may need more locks than the server has.
             return False
         return True
 
