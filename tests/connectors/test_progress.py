@@ -5,7 +5,10 @@ import pytest
 
 from headrace.connectors import connectors
 from headrace.connectors.contract import Tag
-from headrace.errors import Interrupted
+from headrace.connectors.postgres import architect
+from headrace.connectors.postgres.session import connect
+from headrace.errors import Interrupted, Refused
+from headrace.messages.connections import Server
 from headrace.messages.plan import SourcePlan, TargetPlan
 from headrace.messages.progress import Mark, Piece
 from headrace.messages.survey import Survey
@@ -57,3 +60,39 @@ async def test_rows_and_their_piece_commit_together_and_only_for_the_newest_atte
         await second.forget()
         assert await second.position() == []
         assert table_names(database) == ["t"]
+
+
+@pytest.mark.parametrize("theirs", ["a", "c"])
+async def test_a_refused_creation_drops_only_the_tables_that_it_has_made(
+    new_database, connection_to, monkeypatch, theirs
+):
+    monkeypatch.setattr(architect, "_TABLES_PER_TRANSACTION", 1)
+    origin, database = new_database("postgres"), new_database("postgres")
+    origin.execute("".join(f"CREATE TABLE {name} (id int);" for name in "abcd"))
+    connector, tag = connectors()["postgresql"], Tag(new_id("lineage"), 1)
+    plan = SourcePlan(connection_id="", database=origin.name, every_table=True)
+    async with connector.source(connection_to(origin), plan, tag) as source:
+        survey = Survey(sources=[await source.survey(10)])
+
+    how = TargetPlan(connection_id="", database=database.name)
+    async with connector.target(connection_to(database), how, tag) as target:
+        layout = await target.lay_out(survey, structure_only=False)
+        database.execute(f"CREATE TABLE {theirs} AS SELECT 7 AS precious")
+        await target.open()
+        with pytest.raises(Refused, match="already exists"):
+            await target.create(layout, ignore)
+
+    assert table_names(database) == [theirs]
+    assert database.column(f"SELECT precious FROM {theirs}") == [7]
+
+
+async def test_statements_that_together_exhaust_the_servers_locks_are_left_to_run_apart(
+    new_database, connection_to
+):
+    database = new_database("postgres")
+    no_locks = "DO $$ BEGIN RAISE out_of_memory; END $$"  # The real thing would fail other tests too.
+
+    async with await connect(connection_to(database).read(Server), database.name, "target", None) as session:
+        assert not await session.try_together(["CREATE TABLE t ()", no_locks])
+
+    assert table_names(database) == []

@@ -54,7 +54,7 @@ class Layout(Model):
     namespace: str = ""  # The one that the plan chose.
     placements: tuple[Placement, ...]  # By table number.
     creation: tuple[tuple[str, ...], ...] = ()  # Each group is one transaction, where the engine can.
-    undo: tuple[str, ...] = ()  # Takes back a creation that failed half-way.
+    undo: tuple[tuple[str, ...], ...] = ()  # By group: what more a failure must take back once it has begun.
     links: tuple[Statement, ...] = ()  # Foreign keys: they need every table complete.
     notes: tuple[Note, ...] = ()
     revision: int = 0  # Of the survey.

@@ -124,19 +124,21 @@ class DatabaseTarget(Generic[S]):
                 async with self._session.transaction():
                     await self._debts.record(layout)
             return
-        done = await self._progress.groups_created()
-        try:
-            for number in range(done, len(layout.creation)):
+        for number in range(await self._progress.groups_created(), len(layout.creation)):
+            try:
                 await self._create_group(layout, number)
-        except Refused:
-            for sql in layout.undo:
-                with suppress(ServerRefused):
-                    await self._session.execute(sql)
-            await self.forget()
-            if self._made_home:
-                with suppress(ServerRefused):
-                    await self._session.execute(f"DROP SCHEMA {self._session.quote(self._home)}")
-            raise
+            except Refused:
+                await self._take_back([sql for group in layout.undo[number::-1] for sql in group])
+                raise
+
+    async def _take_back(self, undo: Sequence[str]) -> None:
+        for sql in undo:
+            with suppress(ServerRefused):
+                await self._session.execute(sql)
+        await self.forget()
+        if self._made_home:
+            with suppress(ServerRefused):
+                await self._session.execute(f"DROP SCHEMA {self._session.quote(self._home)}")
 
     async def _create_group(self, layout: Layout, number: int) -> None:
         async with self._session.transaction():

@@ -85,7 +85,7 @@ class MySQLArchitect(Architect):
         return Layout(
             placements=tuple(placement(site, self._completions[site]) for site in sites),
             creation=((*sequences.creation, *rehearsal, *fresh, *destruction),),
-            undo=(*undo, *sequences.undo),
+            undo=((*undo, *sequences.undo),),
             links=(*foreign_keys, *sequences.completion),
         )
 

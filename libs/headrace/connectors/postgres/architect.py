@@ -83,10 +83,14 @@ class PostgresArchitect(Architect):
         return Layout(
             placements=placements,
             creation=tuple(map(tuple, groups)),
-            undo=tuple(f"DROP TABLE {sql.path(*site.path)}" for site in new[::-1] if not site.existing)
-            * (len(groups) > 1),
+            undo=tuple(self._undo(new, group) for group in range(len(groups))),
             links=tuple(links),
         )
+
+    def _undo(self, new: list[Site], group: int) -> tuple[str, ...]:
+        """A group that fails has made nothing, and a table of one of its names may be someone else's."""
+        before = new[max(group - 1, 0) * _TABLES_PER_TRANSACTION : group * _TABLES_PER_TRANSACTION]
+        return tuple(f"DROP TABLE {self._session.path(*s.path)}" for s in before[::-1] if not s.existing)
 
     async def check(
         self, sites: Sequence[Site], layout: Layout | None, progress: Path | None, complain: Complain

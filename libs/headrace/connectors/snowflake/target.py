@@ -67,7 +67,7 @@ class SnowflakeTarget:
             namespace=self._home,
             placements=tuple(design.placements.values()),
             creation=((*schemas, self._stage.creation, *design.additions, *design.changes),),
-            undo=(*design.undo, f"DROP STAGE IF EXISTS {self._stage.address}"),
+            undo=((*design.undo, f"DROP STAGE IF EXISTS {self._stage.address}"),),
             notes=(*notes, _BARE) if any(site.create for site in sites) else tuple(notes),
             revision=survey.revision,
         )
@@ -109,7 +109,7 @@ class SnowflakeTarget:
                 await self._stage.progress()  # Our attempt may be over.
                 await self._session.run(sql)
         except StatementRefused as refusal:
-            for undo in layout.undo:
+            for undo in layout.undo[0]:
                 with suppress(StatementRefused):
                     await self._session.run(undo)
             raise Refused(
