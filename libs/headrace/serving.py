@@ -47,6 +47,7 @@ async def serving(
         app,
         interface="asgi3",
         lifespan="off",
+        http="h11",  # It limits the headers. httptools, taken if it is installed, does not.
         ws="none",
         log_config=None,
         access_log=False,
