@@ -8,7 +8,7 @@ import duckdb
 from tests.support.waiting import wait_until
 
 # Event times are out of order by up to 400 ms, so no row is late.
-_MILLIS = "counter * 2 + 1000 - counter * 7919 % 400"
+_MILLIS = "counter * {step} + 1000 - counter * 7919 % 400"
 _SCRIPT = f"""
 CREATE TABLE pulses (
   counter BIGINT NOT NULL,
@@ -46,13 +46,13 @@ _ANSWERS = {
 class Counting:
     def __init__(self, pipelines, folder, parallelism, *, rate=500, more=""):
         """`more` is further SQL, which may read the view `events`."""
-        self._folder = folder
+        self._folder, self._step = folder, 1000 // rate  # Event time keeps pace with the clock.
         sinks = [
             f"CREATE TABLE {name} WITH (connector = 'single_file', type = 'sink', path = '{folder / name}',"
             f" format = '{'debezium_json' if name == 'totals' else 'json'}');"
             for name in ("taken", *_ANSWERS)
         ]
-        script = "\n".join([*sinks, _SCRIPT.format(rate=rate), more])
+        script = "\n".join([*sinks, _SCRIPT.format(rate=rate, step=self._step), more])
         self.pipeline = pipelines.create(script, parallelism, checkpoint_interval_micros=1_000_000)
 
     def _records(self, name):
@@ -71,7 +71,8 @@ class Counting:
     def assert_ends_exact(self):
         """Returns the numbers that it has taken."""
         [highest] = max(self._rows("taken"))
-        wait_until(lambda: any(until > 2 * highest + 1000 for until, _ in self._rows("leaders")), 120)
+        time = self._step * highest + 1000
+        wait_until(lambda: any(until > time for until, _ in self._rows("leaders")), 120)
         self.pipeline.stop("checkpoint")
 
         taken = [n for [n] in self._rows("taken")]
@@ -79,7 +80,7 @@ class Counting:
         assert set(range(highest)) <= set(taken)
         with duckdb.connect(config={"autoinstall_known_extensions": False}) as oracle:
             oracle.execute("CREATE TABLE events AS SELECT n, n % 37 AS k FROM unnest(?) AS t(n)", [taken])
-            answers = {name: oracle.execute(query).fetchall() for name, query in _ANSWERS.items()}
+            answers = {name: oracle.execute(query.format(step=self._step)).fetchall() for name, query in _ANSWERS.items()}
         for name in ("windows", "leaders"):
             closed = max(row[0] for row in self._rows(name))
             assert sorted(self._rows(name)) == sorted(row for row in answers[name] if row[0] <= closed)

@@ -1,5 +1,6 @@
 """The options of `./dev soak`, and its report."""
 
+import math
 import random
 
 import pytest
@@ -14,6 +15,7 @@ def pytest_addoption(parser):
     group.addoption("--faults", type=int, default=50, help="Deal so many faults.")
     group.addoption("--seed", type=int, default=random.randrange(10**6), help="Fixes the random choices.")
     group.addoption("--only", action="append", help="Deal just the faults whose names begin so.")
+    group.addoption("--minutes", type=float, default=math.inf, help="End each trial after this time.")
     group.addoption("--trial", type=int, action="append", help="Run just this one of the soak's trials.")
 
 

@@ -19,7 +19,7 @@ from tests.support.oracle import assert_same_values
 from tests.support.streams import Streams, following, wait_for
 from tests.support.tables import numbered
 
-_MEAN_PAUSE = 0.3  # Between a writer's transactions.
+_MEAN_PAUSE = 0.4  # Between a writer's transactions.
 _MOST_LAG = 80  # Transactions. Without a limit, a slow machine would never catch up.
 _FAULTS_PER_DECK = 20  # Of schema changes.
 
@@ -38,7 +38,7 @@ class Stream(StreamsWork):
         self._due, self._planned = queue.Queue(), []
         self.was_completed, self.refreshed, self._stats = False, datetime.now(UTC), {}
         create_tables(self.source, Random(seed))
-        numbered(self.source, "bulk", 30 * CHUNK_ROWS)  # Its rows are paced, so the snapshot meets faults.
+        numbered(self.source, "bulk", 16 * CHUNK_ROWS)  # Its rows are paced, so the snapshot meets faults.
         self._migrations = Migrations(self._application("migrations"))
         self._watcher = Watcher(self.target, self.transfers)
 

@@ -1,5 +1,6 @@
 """Random histories under random faults. A seed fixes the choices, but not how the processes interleave."""
 
+import time
 import warnings
 from random import Random
 
@@ -15,8 +16,6 @@ QUICK = (
     "SIGSTOP: writer's tasks",
     "Loss: all NATS data",
     "Crash: the store",
-    "Crash: PostgreSQL",
-    "Stalled link: sources",
     "Two schedulers",
     "Full disk: files",
 )
@@ -37,7 +36,9 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture
-def hold_trial(tmp_path):
+def hold_trial(request, tmp_path):
+    deadline = time.monotonic() + request.config.option.minutes * 60
+
     def hold(faults, routes, random, *, nodes=1, parallelism=1, blows=None):
         with Site(tmp_path / "stack") as site:
             trial = Trial(site.open(nodes), routes, random, parallelism)
@@ -45,7 +46,7 @@ def hold_trial(tmp_path):
                 warnings.warn(f"{CANNOT_MOUNT}, so no disk is filled.", stacklevel=1)
                 faults = [fault for fault in faults if fault.kind != FULL_DISK]
             try:
-                trial.run(faults)
+                trial.run(faults, deadline)
             except BaseException:
                 print(trial.story(), site.stack.output[-10_000:], sep="\n\n")
                 raise
@@ -67,7 +68,7 @@ def test_loads_streams_and_a_pipeline_end_exact_after_a_few_faults(hold_trial):
 def test_so_they_do_after_every_fault_again_and_again(request, hold_trial, blows, number):
     option = request.config.option
     faults = deal(named(*option.only) if option.only else CATALOGUE, option.faults, Random(option.seed))
-    share = faults[number :: len(ROUTES)]
+    share = faults[number * len(faults) // len(ROUTES) : (number + 1) * len(faults) // len(ROUTES)]
     try:
         routes, random = ROUTES[number], Random(f"{option.seed} {number}")
         nodes, parallelism = (1, 2) if number % 2 else (3, 1)

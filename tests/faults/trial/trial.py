@@ -78,14 +78,15 @@ class Trial:
         self.pipeline = Viewing(site, random.choice(self._streams), parallelism)
         self._works = [*self._streams, self._loading, self.pipeline]
 
-    def run(self, faults):
+    def run(self, faults, deadline):
+        """Deals no fault after the deadline."""
         for stream in self._streams:
             stream.plan_migrations(len(faults))
         for work in (self.pipeline, *self._streams, self._loading):
             work.start()
         self._wait_until(lambda: all(work.is_under_way(self._standing[work]) for work in self._works))
         waiting, misses = deque(faults), Counter()
-        while waiting:
+        while waiting and time.monotonic() < deadline:
             fault, done = waiting.popleft(), len(faults) - len(waiting) - 1
             if done == len(faults) // 2:  # At least half of them meet the log.
                 self._wait_until(lambda: all(stream.was_completed for stream in self._streams))

@@ -33,7 +33,7 @@ class Viewing(Work):
             INSERT INTO books {_VIEW};
             INSERT INTO numbers SELECT n FROM events"""
         folder = site.files.path / "counts"
-        self._counting = Counting(Pipelines(site.stack), folder, self._parallelism, rate=100, more=script)
+        self._counting = Counting(Pipelines(site.stack), folder, self._parallelism, rate=4, more=script)
         self._pipeline = self._counting.pipeline
         self.run_id = site.store.value("SELECT id FROM headrace.runs WHERE config_id IS NULL")
         self._pipeline.running()
