@@ -53,7 +53,9 @@ def demo(orders: int, *, keep: bool) -> ExitCode:
         say("Starting PostgreSQL")
         postgres = running.enter_context(PostgresServer(folder / "postgres"))
         say("Starting Headrace: its store, NATS and five services")
-        address = running.enter_context(BackgroundStack(folder / "stack", isolated_environment())).address
+        # The stream that --keep leaves running must not bar those that are set up in the console.
+        env = isolated_environment() | {"HEADRACE_MAX_ACTIVE_STREAMS": "0"}
+        address = running.enter_context(BackgroundStack(folder / "stack", env)).address
 
         request = SyncRequest(*both_ends(f"{mysql.url}/shop", postgres.url))
         with Api(address.api_url, address.api_key) as api:
