@@ -10,22 +10,22 @@ import { configOf } from "./draft.js";
 export function ReviewStep({ draft, onBack }) {
   const config = configOf(draft);
   const [attempt, setAttempt] = useState(0);
-  const check = useLoad((signal) => api.post("/check", { config }, { signal }), [attempt]);
+  const ask = (signal) => api.post("/check", { config }, { signal });
+  const check = useLoad(ask, [attempt]);
   const [saving, starting] = [useAction(), useAction()];
   const busy = saving.busy || starting.busy;
   const report = check.data;
 
   const save = () =>
     saving.run(async () => navigate(`/streams/${(await api.post("/stream-configs", config)).id}`));
-  async function start() {
-    if (!(await confirmLosses(report))) return;
-    await starting.run(async () => {
+  const start = () =>
+    starting.run(async () => {
+      if (!(await confirmLosses(config, ask))) return;
       const { id } = await api.post("/stream-configs", config);
       // It is saved either way, so its own page tells why it did not start.
       await api.post(path`/stream-configs/${id}/start`).catch((error) => startProblems.set(id, error));
       navigate(`/streams/${id}`);
     });
-  }
 
   return html`
     ${
@@ -41,7 +41,7 @@ export function ReviewStep({ draft, onBack }) {
     ${report && html`<${CheckReport} report=${report} />`}
     <${Problem} error=${saving.error ?? starting.error} />
     <div class="row wizard-buttons">
-      <button onClick=${onBack}>Back</button>
+      <button disabled=${busy} onClick=${onBack}>Back</button>
       <button disabled=${!report && !check.error} onClick=${() => setAttempt(attempt + 1)}>
         Check again
       </button>

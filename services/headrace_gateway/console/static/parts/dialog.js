@@ -55,6 +55,7 @@ addEventListener("hashchange", () => answer(false));
 
 export function Confirmation() {
   const asked = useShared(question);
+  useLayoutEffect(() => () => answer(false), []); // Nor the session.
   if (!asked) return null;
   return html`
     <${Dialog}

@@ -16,10 +16,12 @@ export function Configuration({ config, stats, reloadSetup }) {
   const text = JSON.stringify(settings, null, 2);
   const active = isActive(stats?.status);
   const close = () => setEditing(false);
+  // Saving an old copy would undo what was changed elsewhere.
+  const edit = () => reloadSetup().then(() => setEditing(true));
   return html`
     <div class="row spread">
       <p class="muted">Its ID is <code>${id}</code>.${active && " Stop the stream to change it."}</p>
-      <button disabled=${active} onClick=${() => setEditing(true)}>Edit</button>
+      <button disabled=${active} onClick=${edit}>Edit</button>
     </div>
     <${Card}><pre class="scroll tall listing" tabindex="0">${text}</pre><//>
     ${editing && html`<${Editor} id=${id} saved=${text} onSaved=${reloadSetup} onClose=${close} />`}

@@ -11,6 +11,9 @@ const KEEPS_LOG = "Until then, the source must keep its log, which can fill its 
 const TABLES_STAY = "The target's tables stay.";
 const DROPS_SLOT = "Its place in the log is forgotten, and a replication slot that it made is dropped.";
 
+// A button that turns into its opposite keeps the keyboard's focus, which must never slip to another.
+const KEYS = { Stop: "Start", Resume: "Pause" };
+
 export function Controls({ config, stats, action, reload }) {
   const [pressed, setPressed] = useState();
   const syncs = config.mode === "cdc";
@@ -19,7 +22,9 @@ export function Controls({ config, stats, action, reload }) {
   const ask = (verb, text) => confirm({ title: `${verb} ${config.name}?`, text, action: verb });
 
   async function start() {
-    if (!mayDelete(config) || (await confirmStart(route))) await api.post(`${route}/start`);
+    // The stored configuration is what starts, and someone may have changed it since this page read it.
+    const stored = await api.get(route);
+    if (await confirmLosses(stored, () => api.post(`${route}/check`))) await api.post(`${route}/start`);
   }
   async function stop() {
     const text = `It keeps its progress, and the next start goes on from there. ${syncs ? KEEPS_LOG : ""}`;
@@ -44,24 +49,30 @@ export function Controls({ config, stats, action, reload }) {
         await work();
         await reload();
       });
-    return html`<button class=${style} aria-busy=${action.busy && pressed === label} onClick=${press}>
+    return html`<button
+      key=${KEYS[label] ?? label}
+      class=${style}
+      aria-busy=${action.busy && pressed === label}
+      onClick=${press}
+    >
       ${label}
     </button>`;
   }
 
   if (!isActive(stats?.status)) {
     const hasProgress = stats && (syncs || stats.status !== "FINISHED");
-    return html`${button("Delete", remove, "quiet")} ${hasProgress && button("Reset", reset)}
-    ${button("Start", start, "primary")}`;
+    return [
+      button("Delete", remove, "quiet"),
+      hasProgress && button("Reset", reset),
+      button("Start", start, "primary"),
+    ];
   }
-  return html`
-    ${
-      stats.status === "PAUSED"
-        ? button("Resume", () => steer("resume"), "primary")
-        : button("Pause", () => steer("pause"))
-    }
-    ${button("Stop", stop)}
-  `;
+  return [
+    stats.status === "PAUSED"
+      ? button("Resume", () => steer("resume"), "primary")
+      : button("Pause", () => steer("pause")),
+    button("Stop", stop),
+  ];
 }
 
 /** Where the source's slot cannot be dropped, the user may go on and leave it there. */
@@ -73,16 +84,4 @@ async function insisting(verb, send) {
     const action = `${verb} all the same`;
     if (await confirm({ title: `${action}?`, text: error.message, action })) await send({ force: true });
   }
-}
-
-function mayDelete({ target: { spec } }) {
-  const { schemaPolicy, writeMode } = spec.db ?? spec.snowflake ?? {};
-  return schemaPolicy === "drop_and_recreate" || writeMode === "truncate_and_load";
-}
-
-/** A check with problems may not have planned every table, so then it cannot tell what would be lost. */
-async function confirmStart(route) {
-  const report = await api.post(`${route}/check`);
-  if (!report.ok) throw new Error(report.problems.map(({ problem, fix }) => `${problem} ${fix}`).join("\n"));
-  return confirmLosses(report);
 }

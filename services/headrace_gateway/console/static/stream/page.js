@@ -46,8 +46,10 @@ async function loadStats(id, known, signal) {
 const pollingPause = (stats) => (isActive(stats?.status) ? 1500 : 4000);
 
 export default function StreamPage({ id }) {
-  const setup = useLoad((signal) => loadSetup(id, signal), [id]);
-  const stats = useLoad((signal) => loadStats(id, stats.data, signal), [id], { every: pollingPause });
+  const setup = useLoad((signal) => loadSetup(id, signal), [id], { every: 15_000 });
+  // After a failure the history is asked again, since the run may have been forgotten meanwhile.
+  const load = (signal) => loadStats(id, stats.error ? undefined : stats.data, signal);
+  const stats = useLoad(load, [id], { every: pollingPause });
   if (setup.error?.status === 404 || (stats.error?.status === 404 && !isActive(stats.data?.status))) {
     return html`
       <${Empty} title="There is no such stream">
