@@ -7,10 +7,10 @@ import { theme } from "./theme.js";
 const HEIGHT = 150;
 
 /**
- * One measurement over time. Its caption gives the last value, or the one under the pointer.
+ * One measurement over time. Its caption gives the value under the pointer or, unless it has `ended`, the last.
  * @param {{label: string, points: [seconds: number, value: number | null][], format: Function}} properties
  */
-export function Chart({ label, points, format, color = "--accent" }) {
+export function Chart({ label, points, format, ended, color = "--accent" }) {
   const box = useRef();
   const plot = useRef();
   const [pointed, setPointed] = useState(null);
@@ -31,7 +31,7 @@ export function Chart({ label, points, format, color = "--accent" }) {
     plot.current.setData([points.map(([time]) => time), points.map(([, value]) => value)]);
   }, [points, shade]);
 
-  const [time, value] = points[pointed] ?? points.at(-1) ?? [];
+  const [time, value] = points[pointed] ?? (ended ? [] : points.at(-1)) ?? [];
   return html`
     <figure class="chart card">
       <figcaption>

@@ -16,14 +16,21 @@ export function Charts({ config, stats: { streamID, status } }) {
   }, []);
 
   const readings = trend(streamID);
-  if (status !== "RUNNING" && readings.length < FEWEST_POINTS) return null;
+  const ended = status !== "RUNNING";
+  if (ended && readings.length < FEWEST_POINTS) return null;
   const series = (field) => withGaps(readings, field, Math.max(15, 3 * config.reportingInterval));
   return html`
     <div class="columns">
-      <${Chart} label="Rows written" points=${series("rate")} format=${rate} />
+      <${Chart} label="Rows written" points=${series("rate")} format=${rate} ended=${ended} />
       ${
         config.mode === "cdc" &&
-        html` <${Chart} label="Lag" points=${series("lagSeconds")} format=${duration} color="--second" /> `
+        html`<${Chart}
+          label="Lag"
+          points=${series("lagSeconds")}
+          format=${duration}
+          ended=${ended}
+          color="--second"
+        />`
       }
     </div>
   `;

@@ -23,6 +23,7 @@ export function Tables({ config, stats, pace, reload }) {
   const [resyncing, setResyncing] = useState();
   const { tables, status } = stats;
   const [syncs, running] = [config.mode === "cdc", status === "RUNNING"];
+  const onlyChanges = syncs && !config.source.options?.initialSnapshot?.enabled;
   const pending = new Map(stats.pendingTables?.map(({ name, action }) => [name, action]));
   const any = (field) => tables.some((table) => table[field] > 0);
 
@@ -35,6 +36,7 @@ export function Tables({ config, stats, pace, reload }) {
         : html`<${Badge} tone="busy">Catching up<//>`;
     }
     if (running && !isCopied(table) && !table.rowsRead) return html`<span class="muted">Waiting</span>`;
+    if (onlyChanges && !table.rows) return html`<span class="muted">Changes only</span>`;
     if (isCopied(table) || status === "FINISHED") return html`<${Badge} tone="done">Copied<//>`;
     return html`<${Progress} label="Copied of ${table.name}" share=${shareOf(table)} />`;
   }

@@ -100,7 +100,7 @@ function Result({ verification }) {
     label,
     class: `number ${style}`,
     sort: (table) => table[field],
-    cell: (table) => count(table[field]),
+    cell: (table) => counted(table, field),
   });
   const columns = [
     { label: "Table", class: "name", sort: (table) => table.table, cell: (table) => table.table },
@@ -130,6 +130,13 @@ function Result({ verification }) {
       .filter((table) => table.findings.length)
       .map((table) => html`<${Findings} key=${table.table} table=${table} />`)}
   `;
+}
+
+/** Where the comparison did not get through, a zero would say that nothing is wrong. */
+function counted(table, field) {
+  const atLeast = !table.countedAll && ["missing", "extra", "differing"].includes(field);
+  if (!table[field] && (atLeast || table.verdict === "unknown")) return count(null);
+  return `${count(table[field])}${atLeast ? "+" : ""}`;
 }
 
 function headline({ status, verdict, repair, tables }) {
