@@ -2,7 +2,7 @@
 
 import { api, reachable } from "./lib/api.js";
 import { NUMBERS_ARE_EXACT } from "./lib/exact.js";
-import { useLoad } from "./lib/hooks.js";
+import { overdue, useLoad } from "./lib/hooks.js";
 import { html, useEffect, useRef } from "./lib/preact.js";
 import { usePath } from "./lib/router.js";
 import { apiKey, signOut } from "./lib/session.js";
@@ -21,6 +21,7 @@ const SECTIONS = [
 export function App() {
   const key = useShared(apiKey);
   const online = useShared(reachable);
+  const slow = useShared(overdue) > 0;
   const path = usePath();
   const main = useRef();
   // Also on a page that polls nothing, the banner must go once the gateway is back.
@@ -49,9 +50,10 @@ export function App() {
     </header>
     <div class="banner" role="status">
       ${!online && "Headrace cannot be reached, so what you see may be out of date. Trying again…"}
+      ${online && slow && "Headrace is slow to answer, so what you see may be out of date. Still waiting…"}
       ${!NUMBERS_ARE_EXACT && "This browser rounds long numbers. Update it to see your data exactly."}
     </div>
-    <main ref=${main} tabindex="-1" class=${online ? "" : "stale"}><${Routes} path=${path} /></main>
+    <main ref=${main} tabindex="-1" class=${online && !slow ? "" : "stale"}><${Routes} path=${path} /></main>
     <${Confirmation} />
   `;
 }

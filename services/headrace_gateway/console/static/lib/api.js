@@ -11,7 +11,8 @@ export const reachable = shared(true);
 /** `message` holds the cause and the remedy. `status` is 0 if the gateway gave no answer. */
 export class ApiError extends Error {
   constructor(status, body) {
-    super([body.error, body.details?.hint].filter(Boolean).join(" "));
+    const hint = body.details?.hint;
+    super(hint ? `${body.error}${/[.?!]$/.test(body.error) ? "" : "."} ${hint}` : body.error);
     this.status = status;
     this.body = body;
   }
@@ -28,7 +29,7 @@ export function path(parts, ...values) {
  */
 export async function request(method, route, { body, query, key, headers, ...options } = {}) {
   const sentKey = key ?? apiKey.get();
-  if (/[^ -~]/.test(sentKey)) throw refused(key, { error: "An API key has only ASCII characters." });
+  if (/[^ -~]/.test(sentKey)) throw refused(sentKey, { error: "An API key has only ASCII characters." });
   const response = await fetch(`api/v1${route}${query ? `?${new URLSearchParams(query)}` : ""}`, {
     method,
     headers: { "X-API-Key": sentKey, "Content-Type": "application/json", ...headers },
@@ -46,12 +47,12 @@ export async function request(method, route, { body, query, key, headers, ...opt
   const problem = await response.json().catch(() => null);
   if (!problem?.error) throw unreachable(` (HTTP ${response.status})`);
   reachable.set(true);
-  throw response.status === 401 ? refused(key, problem) : new ApiError(response.status, problem);
+  throw response.status === 401 ? refused(sentKey, problem) : new ApiError(response.status, problem);
 }
 
-function refused(triedKey, problem) {
-  if (triedKey === undefined && apiKey.get())
-    signOut("The gateway does not take that API key. Sign in again.");
+/** The refusal of an earlier key may come after another has signed in. */
+function refused(sentKey, problem) {
+  if (sentKey && sentKey === apiKey.get()) signOut("The gateway does not take that API key. Sign in again.");
   return new ApiError(401, problem);
 }
 

@@ -1,10 +1,14 @@
 /** Loading, polling and acting, for components. */
 
-import { reachable } from "./api.js";
 import { useEffect, useMemo, useRef, useState } from "./preact.js";
+import { shared } from "./shared.js";
 
 const RETRY_MS = 3000;
 const SILENCE_MS = 20_000;
+const GIVE_UP_MS = 90_000;
+
+/** How many polls have waited too long for an answer. Their old figures must not look live. */
+export const overdue = shared(0);
 
 /**
  * Runs `load(signal)` whenever `inputs` change, and again `every` ms after each answer while the tab shows.
@@ -19,19 +23,28 @@ export function useLoad(load, inputs, { every } = {}) {
 
   useEffect(() => {
     let timer, controller;
+    let late = false;
+    function setLate(now) {
+      overdue.set(overdue.get() + now - late);
+      late = now;
+    }
+    function worry() {
+      setLate(true);
+      timer = setTimeout(run, GIVE_UP_MS - SILENCE_MS); // A connection may die without a word.
+    }
     async function run() {
       clearTimeout(timer);
       controller?.abort();
       if (!latest.current.load) return;
       const { signal } = (controller = new AbortController());
-      // A gateway that hangs would otherwise leave old figures looking live.
-      const silence = every && setTimeout(() => reachable.set(false), SILENCE_MS);
+      if (every) timer = setTimeout(worry, SILENCE_MS);
       const outcome = await Promise.resolve(latest.current.load(signal)).then(
         (data) => ({ data, error: undefined }),
         (error) => ({ error }),
       );
-      clearTimeout(silence);
       if (signal.aborted) return;
+      clearTimeout(timer);
+      setLate(false);
       setState((before) => ({ ...(before.subject === subject && before), ...outcome, subject }));
       const pause = outcome.error?.status === 0 ? RETRY_MS : pauseAfter(outcome.data);
       if (pause) timer = setTimeout(runWhenShown, pause);
@@ -46,6 +59,7 @@ export function useLoad(load, inputs, { every } = {}) {
     return () => {
       clearTimeout(timer);
       controller?.abort();
+      setLate(false);
       document.removeEventListener("visibilitychange", run);
       latest.current.run = undefined;
     };

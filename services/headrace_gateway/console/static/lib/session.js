@@ -20,6 +20,11 @@ export function signOut(cause) {
   apiKey.set(null);
 }
 
+// Signing out of this device signs its other tabs out too.
+addEventListener("storage", ({ key, oldValue, newValue }) => {
+  if (key === ITEM && !newValue && oldValue === apiKey.get()) signOut();
+});
+
 /** Signs in from `#key=…`, and takes the key out of the address and the tab's history. */
 export function takeKeyFromLink() {
   if (!location.hash.startsWith("#key=")) return;
