@@ -80,7 +80,10 @@ class Counting:
         assert set(range(highest)) <= set(taken)
         with duckdb.connect(config={"autoinstall_known_extensions": False}) as oracle:
             oracle.execute("CREATE TABLE events AS SELECT n, n % 37 AS k FROM unnest(?) AS t(n)", [taken])
-            answers = {name: oracle.execute(query.format(step=self._step)).fetchall() for name, query in _ANSWERS.items()}
+            answers = {
+                name: oracle.execute(query.format(step=self._step)).fetchall()
+                for name, query in _ANSWERS.items()
+            }
         for name in ("windows", "leaders"):
             closed = max(row[0] for row in self._rows(name))
             assert sorted(self._rows(name)) == sorted(row for row in answers[name] if row[0] <= closed)
