@@ -3,6 +3,7 @@
 from typing import Any
 
 from sqlalchemy import ColumnElement, ScalarSelect, case, func, select, true
+from sqlalchemy.dialects.postgresql import distinct_on
 
 from headrace.messages.jobs import JobState
 from headrace.messages.overview import ConfigSummary, LatestStream, PipelineSummary, Trouble
@@ -43,7 +44,7 @@ _ITS_PIECES = (pieces.c.lineage_id == runs.c.lineage_id) & (
 _LATEST = (
     select(runs.c.id)
     .where(runs.c.config_id.is_not(None))
-    .distinct(runs.c.config_id)
+    .ext(distinct_on(runs.c.config_id))
     .order_by(runs.c.config_id, runs.c.created.desc())
 )
 _STREAMS = (
