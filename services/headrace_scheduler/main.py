@@ -5,7 +5,7 @@ import asyncio
 from headrace.lanes import sweeping
 from headrace.messages.reports import SCHEDULER_SUBJECT, STATS_SUBJECT, tasks_subject
 from headrace.service import Service, repeat, run_service
-from headrace.store import scheduling
+from headrace.store import frozen, scheduling
 from headrace_scheduler import verifications
 from headrace_scheduler.jobs import JobReconciler
 from headrace_scheduler.reconcile import Reconciler
@@ -25,6 +25,7 @@ class Scheduler:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._service.announce())
             group.create_task(repeat(self._sweep, every=_SWEEP_SECONDS, wake=self._lanes_ended))
+            group.create_task(repeat(self._end_frozen, every=self._service.settings.lease_seconds))
             await repeat(self._reconcile, every=_POLL_SECONDS, wake=self._wake)
 
     async def _reconcile(self) -> None:
@@ -47,6 +48,10 @@ class Scheduler:
                 await bus.nudge(subject)
         if reconciler.lanes_ended or jobs.lanes_ended:
             self._lanes_ended.set()
+
+    async def _end_frozen(self) -> None:
+        async with self._service.store.transaction() as tx:
+            await frozen.end_sessions(tx, self._service.settings.lease_seconds)
 
     async def _sweep(self) -> None:
         """Delete the streams of lanes whose step is over."""

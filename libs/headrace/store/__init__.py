@@ -68,8 +68,11 @@ class Store:
             _sound(settings.database_url.get_secret_value()),
             timeout=10,
             connection_class=_Driver,
-            # A frozen process must not hold our locks for longer than it holds its leases.
-            server_settings={"idle_in_transaction_session_timeout": f"{settings.lease_seconds}s"},
+            server_settings={
+                "application_name": "headrace store",
+                # A frozen process must not hold our locks for longer than it holds its leases.
+                "idle_in_transaction_session_timeout": f"{settings.lease_seconds}s",
+            },
         )
         self.engine = create_async_engine(
             "postgresql+asyncpg://",
