@@ -12,11 +12,12 @@ from deltalake.exceptions import DeltaError, TableNotFoundError
 
 from headrace.connectors.lake.locations import Location, access, check_table_place, parsed
 from headrace.connectors.lake.settings import WritingToPath
-from headrace.errors import HeadraceError, Interrupted, Refused
+from headrace.errors import HeadraceError, Interrupted, NoRoom, Refused
 from headrace.storage import resolve
 
 # Colours, arrows, and the stack that RUST_BACKTRACE adds.
 _NOISE = re.compile(r"\x1b\[[\d;]*m|↳|\n +0: .*", re.DOTALL)
+_FULL = re.compile(r"No space left on device|Disk quota exceeded|StorageFull|QuotaExceeded")
 _PASSING = re.compile(
     r"error sending request|timed out|connection|status code: (429|5\d\d)|\b50[0234] ", re.IGNORECASE
 )
@@ -65,6 +66,8 @@ class Log:
             for key in ("aws_secret_access_key", "aws_session_token"):
                 said = said.replace(self._options[key], "********") if key in self._options else said
             problem = f"Cannot {verb} the Delta table {self._location.url}: {said[:500].rstrip('.')}."
+            if _FULL.search(said):
+                raise NoRoom(problem) from None
             self._location.storage.check()  # It knows an outage, and keys that are wrong.
             if self._options and _PASSING.search(said):
                 raise Interrupted(problem) from None

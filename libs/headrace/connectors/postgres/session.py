@@ -255,6 +255,8 @@ async def connect(
         )
     except asyncpg.TooManyConnectionsError as error:
         raise failures.crowded(ENGINE, server, error) from None
+    except asyncpg.DiskFullError as error:
+        raise failures.full(ENGINE, server, error) from None
     except asyncpg.InvalidCatalogNameError:
         raise failures.no_database(ENGINE, server, database) from None
     except (asyncpg.InvalidAuthorizationSpecificationError, asyncpg.InsufficientPrivilegeError) as error:
