@@ -17,9 +17,6 @@ from benchmarks.lineitem import TABLE
 from benchmarks.meter import Meter
 from benchmarks.method import OURS, PeerFailed, Run, alternate
 from benchmarks.peers import Peer, apitap, shell_peer
-from headrace_cli.copy.request import CopyRequest
-from headrace_cli.copy.urls import both_ends
-from headrace_cli.errors import CommandError
 
 
 class Route(StrEnum):
@@ -88,13 +85,7 @@ class _Work:
         return lineitem.fingerprint(self.source)
 
     def by_headrace(self, headrace: ours.Headrace) -> Run:
-        with self.target_home.scratch("target") as target:
-            config_id = headrace.configure(CopyRequest(*both_ends(self.source.url, target.url)))
-            with Meter(headrace.pids | self._servers) as meter:
-                headrace.run_to_end(config_id)
-            if not self._arrived(target):
-                raise CommandError("Headrace's copy differs from the source.")
-        return Run(meter.seconds, meter.usage)
+        return headrace.timed_copy(self.source, self.target_home, self._servers, self._arrived)
 
     def by_peer(self, name: str, start: Callable[[Database, Database], AbstractContextManager[Peer]]) -> Run:
         parts = {}

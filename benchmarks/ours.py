@@ -4,7 +4,7 @@ import asyncio
 import os
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,12 +12,16 @@ from pathlib import Path
 import nats
 from rich.console import Console
 
+from benchmarks.databases import Database
+from benchmarks.meter import Meter
+from benchmarks.method import Run
 from headrace.messages.events import event_subject
 from headrace.messages.runs import ACTIVE, Status
 from headrace.messages.stats import Stats
 from headrace.messages.verification import Verification
 from headrace_cli.client import Api
 from headrace_cli.copy.request import CopyRequest
+from headrace_cli.copy.urls import both_ends
 from headrace_cli.errors import CommandError
 from headrace_cli.stack.background import BackgroundStack
 from headrace_cli.verify.following import verified
@@ -54,6 +58,18 @@ class Headrace:
     def run_to_end(self, config_id: str, **options: bool) -> None:
         """Start a configuration and wait until its stream has finished."""
         asyncio.run(self._run_to_end(config_id, options))
+
+    def timed_copy(
+        self, source: Database, home: Database, servers: dict[str, int], arrived: Callable[[Database], bool]
+    ) -> Run:
+        """Copy into a new database on `home`'s server, and fail unless it has `arrived`."""
+        with home.scratch("target") as target:
+            config_id = self.configure(CopyRequest(*both_ends(source.url, target.url)))
+            with Meter(self.pids | servers) as meter:
+                self.run_to_end(config_id)
+            if not arrived(target):
+                raise CommandError("Headrace's copy differs from the source.")
+        return Run(meter.seconds, meter.usage)
 
     def verify(self, config_id: str) -> Verification:
         """Wait for a verification, as the command does."""

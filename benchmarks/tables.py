@@ -16,9 +16,6 @@ from benchmarks.lineitem import COLUMNS, DEFINITION
 from benchmarks.meter import Meter
 from benchmarks.method import OURS, PeerFailed, Run, alternate
 from benchmarks.peers import Peer, shell_peer
-from headrace_cli.copy.request import CopyRequest
-from headrace_cli.copy.urls import both_ends
-from headrace_cli.errors import CommandError
 
 _PEER = "pg_dump"
 _ROWS = 100
@@ -79,13 +76,7 @@ class _Work:
 
     def by_headrace(self, headrace: ours.Headrace) -> Run:
         assert self.expected  # Reading it brings the source into memory.
-        with self.target_home.scratch("target") as target:
-            config_id = headrace.configure(CopyRequest(*both_ends(self.source.url, target.url)))
-            with Meter(headrace.pids | self._servers) as meter:
-                headrace.run_to_end(config_id)
-            if not self._arrived(target):
-                raise CommandError("Headrace's copy differs from the source.")
-        return Run(meter.seconds, meter.usage)
+        return headrace.timed_copy(self.source, self.target_home, self._servers, self._arrived)
 
     def by_peer(self) -> Run:
         assert self.expected
