@@ -1,5 +1,9 @@
 """A target whose disk is full says so, and the run goes on by itself once there is room."""
 
+import asyncio
+from contextlib import suppress
+
+import nats
 import pytest
 
 from headrace_cli.servers import MariaDBServer, MySQLServer, PostgresServer
@@ -86,3 +90,22 @@ def test_a_pipeline_into_a_lake_waits_for_room(disk, new_stack, connector):
     pipeline.finished()
     found = duck(f"SELECT n FROM '{disk.path}/lake/**/*.parquet' ORDER BY n")
     assert found == [(number,) for number in range(ROWS)]
+
+
+def test_the_embedded_stack_restarts_a_nats_that_a_full_disk_has_switched_off(disk, new_stack, tmp_path):
+    (disk.path / "nats").mkdir()
+    (tmp_path / "nats").symlink_to(disk.path / "nats")
+    stack = new_stack(tmp_path)
+    pid = stack.pids["nats"]
+
+    async def is_stored():
+        with suppress(OSError, nats.errors.Error):
+            async with await nats.connect(stack.nats_url, allow_reconnect=False) as client:
+                return await client.jetstream().publish("headrace.stats.test.log", bytes(100_000), timeout=2)
+
+    wait_until(lambda: asyncio.run(is_stored()))
+    with disk.full():
+        wait_until(lambda: not asyncio.run(is_stored()))
+
+    wait_until(lambda: stack.pids["nats"] != pid, 120)
+    wait_until(lambda: asyncio.run(is_stored()))

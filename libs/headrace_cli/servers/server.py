@@ -73,6 +73,10 @@ class Server(ABC):
         """Shut the server down."""
         self.child.stop()
 
+    def is_stuck(self) -> bool:
+        """Tell whether it runs, but needs a restart to be of use. Ask now and then; it does not wait."""
+        return False
+
     def __enter__(self) -> Self:
         self.start()
         return self

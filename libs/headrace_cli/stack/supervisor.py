@@ -1,6 +1,7 @@
 """Runs the stack's processes and starts again any that dies: the work of `headrace up`."""
 
 import os
+import signal
 import sys
 import time
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ from headrace_cli.stack.links import console_url, may_show_key, sign_in_link
 _START_SECONDS = 180
 _STOP_SECONDS = 20
 _LONGEST_RESTART_DELAY = 5.0
+_CHECK_SECONDS = 20
 
 
 def run_stack(folder: StackFolder, port: int) -> NoReturn:
@@ -59,6 +61,7 @@ class _Supervisor:
         self._folder = folder
         self._env = dict(os.environ)
         self._servers: list[Child] = []
+        self._checked: list[Server] = []
         self._services = [
             Child(name, [*HEADRACE_COMMAND, "serve", name], self._env, pid_file=folder.path / f"{name}.pid")
             for name in SERVICES
@@ -97,8 +100,12 @@ class _Supervisor:
     def watch(self) -> NoReturn:
         children = self._servers + self._services
         restarts = {child.name: _Restarts() for child in children}
+        checked = time.monotonic()
         while True:
             time.sleep(0.1)
+            if time.monotonic() - checked > _CHECK_SECONDS:
+                self._end_the_stuck()
+                checked = time.monotonic()
             for child in children:
                 if not child.running and restarts[child.name].due:
                     _say(f"{child.name} ended with status {child.exit_status}; starting it again.")
@@ -106,6 +113,12 @@ class _Supervisor:
                     child.start()
                     restarts[child.name].record()
                     self._folder.publish(self._address())
+
+    def _end_the_stuck(self) -> None:
+        for server in self._checked:
+            if server.is_stuck() and server.child.running:
+                _say(f"{server.name} has stopped working. See whether the disk of {server.folder} is full.")
+                os.kill(server.child.pid, signal.SIGKILL)
 
     def stop(self) -> None:
         self._folder.address_file.unlink(missing_ok=True)
@@ -121,6 +134,7 @@ class _Supervisor:
         if not self._env.get(variable):
             server = kind(self._folder.path / kind.name)
             self._servers.append(server.child)
+            self._checked.append(server)
             server.start()
             self._env[variable] = server.url
 
