@@ -20,8 +20,7 @@ from headrace.telemetry import tracing
 from headrace.worker.job import Job
 from headrace_writer.committing import checkpoint
 
-# Small tables share a commit, which costs more than their rows. A few gain nothing by it.
-_SMALL_BYTES = 1 << 20
+# Small tables share a commit. A few gain nothing by it.
 _MOST_SHARING = 50  # Each has a savepoint, and PostgreSQL keeps 64 of a transaction in memory.
 _FEWEST_COMMITS = 20
 _SHARING_SECONDS = 0.5
@@ -50,7 +49,7 @@ def _small_tables(job: Job) -> set[int]:
     return {
         number
         for number, (extract, placement) in tables
-        if placement.created and extract.chunks == 1 and extract.table.estimated_bytes <= _SMALL_BYTES
+        if placement.created and extract.chunks == 1 and extract.is_small
     }
 
 

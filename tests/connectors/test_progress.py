@@ -62,20 +62,20 @@ async def test_rows_and_their_piece_commit_together_and_only_for_the_newest_atte
         assert table_names(database) == ["t"]
 
 
-@pytest.mark.parametrize("theirs", ["a", "c"])
+@pytest.mark.parametrize(("engine", "theirs"), [("postgres", "a"), ("postgres", "c"), ("mysql", "c")])
 async def test_a_refused_creation_drops_only_the_tables_that_it_has_made(
-    new_database, connection_to, monkeypatch, theirs
+    new_database, connection_to, monkeypatch, engine, theirs
 ):
     monkeypatch.setattr(architect, "_TABLES_PER_TRANSACTION", 1)
-    origin, database = new_database("postgres"), new_database("postgres")
+    origin, database = new_database("postgres"), new_database(engine)
     origin.execute("".join(f"CREATE TABLE {name} (id int);" for name in "abcd"))
     connector, tag = connectors()["postgresql"], Tag(new_id("lineage"), 1)
     plan = SourcePlan(connection_id="", database=origin.name, every_table=True)
     async with connector.source(connection_to(origin), plan, tag) as source:
         survey = Survey(sources=[await source.survey(10)])
 
-    how = TargetPlan(connection_id="", database=database.name)
-    async with connector.target(connection_to(database), how, tag) as target:
+    how, connection = TargetPlan(connection_id="", database=database.name), connection_to(database)
+    async with connectors()[connection.connector].target(connection, how, tag) as target:
         layout = await target.lay_out(survey, structure_only=False)
         database.execute(f"CREATE TABLE {theirs} AS SELECT 7 AS precious")
         await target.open()

@@ -55,6 +55,7 @@ class Layout(Model):
     placements: tuple[Placement, ...]  # By table number.
     creation: tuple[tuple[str, ...], ...] = ()  # Each group is one transaction, where the engine can.
     undo: tuple[tuple[str, ...], ...] = ()  # By group: what more a failure must take back once it has begun.
+    vacant: tuple[tuple[str, str], ...] = ()  # New tables that the creation would adopt if they were there.
     links: tuple[Statement, ...] = ()  # Foreign keys: they need every table complete.
     notes: tuple[Note, ...] = ()
     revision: int = 0  # Of the survey.

@@ -13,6 +13,8 @@ from headrace.tables.widening import converts_alike, crosses_exactly
 
 Key = tuple[str, ...]  # A value of a primary key, each column as text.
 
+_SMALL_BYTES = 1 << 20
+
 
 class Extract(Model):
     """The rows of one table or query."""
@@ -44,6 +46,11 @@ class Extract(Model):
     @property
     def chunks(self) -> int:
         return len(self.bounds) + 1 if self.copied and not self.retired else 0
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a commit of its own would cost more than its rows."""
+        return self.table.estimated_bytes <= _SMALL_BYTES
 
     @property
     def logged(self) -> tuple[Column, ...]:

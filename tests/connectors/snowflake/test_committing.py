@@ -30,6 +30,19 @@ def stream(snowflake, monkeypatch):
     )
 
 
+async def test_a_table_that_appears_after_the_layout_is_not_taken_for_ours(snowflake):
+    load = Lineage(snowflake, survey_of(), schema_policy="create_missing_only")
+    async with load.target() as target:
+        load.layout = await target.lay_out(load.survey, structure_only=False)
+    snowflake.rows("CREATE TABLE t AS SELECT 7 AS id")
+
+    with pytest.raises(Refused, match="T already exists"):
+        await load.prepare()
+
+    assert ids(snowflake, "t") == [7]
+    assert not snowflake.show("STAGES")
+
+
 async def test_staged_rows_arrive_only_by_their_token_and_only_once(snowflake, monkeypatch):
     monkeypatch.setattr(parts, "PART_BYTES", 0)
     load = Lineage(snowflake, survey_of(), schema_policy="drop_and_recreate")

@@ -57,6 +57,7 @@ class Amender:
             placements=tuple(self._placements(design)),
             creation=(),
             undo=(),
+            vacant=(),
             links=tuple(dict.fromkeys([*links, *relinker.links])),
             notes=(*notes, *self._architect.notes),
             adjustments=(*relinker.first, *steps, *relinker.last),

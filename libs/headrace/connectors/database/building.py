@@ -11,7 +11,6 @@ from headrace.messages.layout import Layout, Placement, Statement
 from headrace.messages.survey import Survey
 from headrace.tables import Note
 
-_SMALL_BYTES = 1 << 20
 _TABLES_PER_COMMIT = 25
 
 
@@ -47,13 +46,13 @@ async def build(
 
 def _batches(survey: Survey, layout: Layout) -> deque[list[Placement]]:
     """The largest table first, so that the others fit around it. Small ones share a commit."""
-    sizes = [extract.table.estimated_bytes for extract in survey.extracts()]
+    tables = zip(survey.extracts(), layout.placements, strict=True)
     alone, small = [], []
-    for size, placement in sorted(zip(sizes, layout.placements, strict=True), key=lambda pair: -pair[0]):
+    for extract, placement in sorted(tables, key=lambda pair: -pair[0].table.estimated_bytes):
         # The locks of several tables could deadlock with whoever else writes to them.
         idle = placement.created and not survey.sources[0].followed
         plain = not any(each.unless or each.caveat for each in placement.completion)
-        if placement.completion and size <= _SMALL_BYTES and idle and plain:
+        if placement.completion and extract.is_small and idle and plain:
             small.append(placement)
         elif placement.completion:
             alone.append([placement])

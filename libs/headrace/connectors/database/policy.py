@@ -9,9 +9,16 @@ from headrace.connectors.database.fitting import misfit
 from headrace.connectors.database.problems import Problems
 from headrace.connectors.database.session import Session, explained
 from headrace.connectors.database.sites import Site
-from headrace.errors import gathering
+from headrace.errors import Refused, gathering
 from headrace.messages.plan import TargetPlan
 from headrace.tables import FILES, Kind, Note, Table
+
+
+def appeared(name: str) -> Refused:
+    return Refused(
+        f"The target table {name} already exists, though it did not when this run was planned.",
+        remedy="Start again, and the schemaPolicy decides what becomes of it.",
+    )
 
 
 async def decide(

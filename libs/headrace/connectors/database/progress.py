@@ -1,8 +1,8 @@
 """The target's `_headrace_progress` table: the attempt that may write, and every piece that is committed.
 
-A lineage has the item `attempt`, whose body is its last `Applied` as JSON, if any; an item `created <n>` for
-each group of the layout's creation that is done; and an item `piece <table> <chunk> <attempt>` whose body is
-a `Piece` as JSON. `debts.py` has the other rows.
+A lineage has the item `attempt`, whose body is its last `Applied` as JSON, if any; an item `creating` once the
+layout's vacant names are ours; an item `created <n>` for each group of its creation that is done; and an item
+`piece <table> <chunk> <attempt>` whose body is a `Piece` as JSON. `debts.py` has the other rows.
 """
 
 from collections.abc import Sequence
@@ -74,6 +74,12 @@ class Progress:
             f" WHERE lineage = {self._lineage} AND item = 'attempt' AND attempt = {self._attempt}"
         ):
             raise Interrupted("A later attempt has taken over the target.")
+
+    async def is_creating(self) -> bool:
+        return bool(await self._session.fetch(f"SELECT 1 {self._ours} AND item = 'creating'"))
+
+    async def record_creating(self) -> None:
+        await self._add("creating")
 
     async def groups_created(self) -> int:
         return int(await self._session.scalar(f"SELECT count(*) {self._ours} AND item LIKE 'created %'"))

@@ -124,6 +124,11 @@ class DatabaseTarget(Generic[S]):
                 async with self._session.transaction():
                     await self._debts.record(layout)
             return
+        if layout.vacant and not layout.in_use and not await self._progress.is_creating():
+            if taken := (await self._catalog.relations()).keys() & set(layout.vacant):
+                await self._take_back([])
+                raise policy.appeared(min(taken)[1])
+            await self._progress.record_creating()
         for number in range(await self._progress.groups_created(), len(layout.creation)):
             try:
                 await self._create_group(layout, number)

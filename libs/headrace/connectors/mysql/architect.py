@@ -81,11 +81,13 @@ class MySQLArchitect(Architect):
             if site.existing:
                 alter = bool(self._completions[site]) or any(site is child for child, _, _ in links)
                 await grants.require_replaceable(sql, site, scratch, alter=alter)
-        undo = [f"DROP TABLE IF EXISTS {sql.path(*site.path)}" for site in new if not site.existing]
+        vacant = tuple(site.path for site in new if not site.existing)
+        undo = [f"DROP TABLE IF EXISTS {sql.path(*path)}" for path in vacant]
         return Layout(
             placements=tuple(placement(site, self._completions[site]) for site in sites),
             creation=((*sequences.creation, *rehearsal, *fresh, *destruction),),
             undo=((*undo, *sequences.undo),),
+            vacant=vacant,
             links=(*foreign_keys, *sequences.completion),
         )
 

@@ -63,6 +63,7 @@ class Amender:
             placements=tuple(placements),
             creation=(),
             undo=(),
+            vacant=(),
             notes=(*self._notes, *(note for site in sites for note in site.notes)),
             revision=self._survey.revision,
             adjustments=tuple(self._steps),

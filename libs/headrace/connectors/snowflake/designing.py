@@ -119,6 +119,7 @@ class Design:
     additions: list[str] = field(default_factory=list)  # These touch nothing that is there, so they go first.
     changes: list[str] = field(default_factory=list)
     undo: list[str] = field(default_factory=list)
+    vacant: list[tuple[str, str]] = field(default_factory=list)
 
 
 class Designer:
@@ -191,6 +192,7 @@ class Designer:
         else:
             self._design.additions.append(f"CREATE TABLE IF NOT EXISTS {address} {columns}")
             self._design.undo.append(f"DROP TABLE IF EXISTS {address}")
+            self._design.vacant.append((address.namespace, address.name))
 
     async def _apply_write_mode(self, site: Site, address: Address, found: Table) -> None:
         mode, key = self._plan.write_mode, upsert_key(site, found)

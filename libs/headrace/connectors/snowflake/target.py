@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from headrace.connectors.contract import ChangeSink, Notify, Sink, Tag
 from headrace.connectors.database import counting
 from headrace.connectors.database.applying.replica import Replica
-from headrace.connectors.database.policy import check_fit
+from headrace.connectors.database.policy import appeared, check_fit
 from headrace.connectors.database.problems import Problems
 from headrace.connectors.database.sink import destinations
 from headrace.connectors.database.sites import sites_in
@@ -68,6 +68,7 @@ class SnowflakeTarget:
             placements=tuple(design.placements.values()),
             creation=((*schemas, self._stage.creation, *design.additions, *design.changes),),
             undo=((*design.undo, f"DROP STAGE IF EXISTS {self._stage.address}"),),
+            vacant=tuple(design.vacant),
             notes=(*notes, _BARE) if any(site.create for site in sites) else tuple(notes),
             revision=survey.revision,
         )
@@ -91,6 +92,10 @@ class SnowflakeTarget:
             raise Refused(f"The stage {self._stage.name}, which this stream needs, is gone.", remedy=RESET)
         done = progress.steps if progress and progress.revision == layout.revision else 0
         if layout.creation and not (done or layout.in_use):
+            # The stage is made before any table.
+            vacant = [] if progress else [Address(self._session.database, *path) for path in layout.vacant]
+            if taken := await catalog.tables_at(self._session, vacant):
+                raise appeared(next(iter(taken)).name)
             await self._create(layout)
             await self._stage.record(Progress(revision=layout.revision, steps=1))
         for number, step in list(enumerate(layout.adjustments))[done:]:
