@@ -17,7 +17,6 @@ from functools import partial
 from typing import Any
 
 import nats.errors
-from nats.aio import client as nats_client
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import api
@@ -29,13 +28,11 @@ from headrace.formats.changes import Changes
 from headrace.lanes import frames
 from headrace.lanes.frames import Frame
 from headrace.lanes.names import STREAM_BYTES, WINDOW_BYTES, Lane
+from headrace.lanes.wire import Intake, Message, publish
 from headrace.messages.progress import Mark
 from headrace.settings import Settings
 from headrace.tables import Model
 from headrace.telemetry import tracing
-
-# nats-py reads 32 kB at a time and has no setting for it, which costs a fifth of a receiver's time.
-nats_client.DEFAULT_BUFFER_SIZE = 1 << 20
 
 _PREFIX = struct.Struct("<QBH")  # The sequence number, the kind of part, and the strand.
 _MOST_MESSAGE_BYTES = 1 << 20
@@ -59,15 +56,6 @@ class _Answer(Model):
     returned: tuple[int, ...] = ()  # The numbers of the marks whose chunks it needs again.
 
 
-async def _publish(
-    client: Client, subject: str, data: bytes = b"", headers: dict[str, str] | None = None
-) -> None:
-    await client.publish(subject, data, headers=headers)
-    # nats-py swallows a cancellation that comes while it waits to flush.
-    if (task := asyncio.current_task()) and task.cancelling():
-        raise asyncio.CancelledError
-
-
 def _grants(size: int, answer: _Answer) -> bool:
     return answer.credit >= size
 
@@ -82,7 +70,6 @@ class Sender:
         self._answer = _Answer()
         self._window = WINDOW_BYTES // strands
         self._granted = asyncio.Event()
-        self._publishing = asyncio.Lock()
         self._most = min(client.max_payload, _MOST_MESSAGE_BYTES, WINDOW_BYTES // strands // 2) - 1024
 
     async def _on_credit(self, message: Msg) -> None:
@@ -135,7 +122,7 @@ class Sender:
     async def send(self, frame: Frame) -> None:
         data = frames.encode(frame)
         self._marks += isinstance(frame, Mark) or (isinstance(frame, Changes) and frame.position is not None)
-        headers = tracing.headers() if isinstance(frame, Mark) else None
+        traceparent = tracing.recorded_traceparent() if isinstance(frame, Mark) else None
         count = -(-len(data) // self._most)
         size = -(-len(data) // count)
         for start in range(0, len(data), size):
@@ -143,15 +130,14 @@ class Sender:
             # Marks need no room, but nothing is sent before the first credit says that the lane exists.
             await self._until_granted(self._sent + len(part) if isinstance(frame, _PLENTIFUL) else 1)
             self._sent += len(part)
-            await self._send_part(_Part.LAST if start + size >= len(data) else _Part.MORE, part, headers)
+            await self._send_part(_Part.LAST if start + size >= len(data) else _Part.MORE, part, traceparent)
 
     async def _send_part(
-        self, kind: _Part, part: bytes | memoryview = b"", headers: dict[str, str] | None = None
+        self, kind: _Part, part: bytes | memoryview = b"", traceparent: str | None = None
     ) -> None:
-        async with self._publishing:
-            self._sequence += kind is not _Part.HEARTBEAT
-            prefix = _PREFIX.pack(self._sequence, kind, self._strand)
-            await _publish(self._client, self._lane.subject, b"".join((prefix, part)), headers)
+        self._sequence += kind is not _Part.HEARTBEAT
+        prefix = _PREFIX.pack(self._sequence, kind, self._strand)
+        await publish(self._client, self._lane.subject, prefix, part, traceparent=traceparent)
 
     async def _beat(self) -> None:
         if self._answer.credit:
@@ -163,11 +149,11 @@ class Receiver:
         self._client, self._credit_subject = client, lane.credit_subject(strand)
         self._sequence = 0
         self._answer = _Answer(credit=WINDOW_BYTES // strands)
-        self._messages: asyncio.Queue[Msg] = asyncio.Queue()
+        self._messages: asyncio.Queue[Message] = asyncio.Queue()
         self.origin: tracing.Context | None = None  # The span that sent the last frame, if that is a mark.
 
     async def _grant(self) -> None:
-        await _publish(self._client, self._credit_subject, self._answer.model_dump_json().encode())
+        await publish(self._client, self._credit_subject, self._answer.model_dump_json().encode())
 
     async def settle(self, marks: int = 1, *, send_again: bool = False) -> None:
         """Answer the oldest marks that are open."""
@@ -190,11 +176,11 @@ class Receiver:
             if sequence != self._sequence:
                 raise Interrupted("NATS lost rows on their way; they will be read again.")
             if kind != _Part.HEARTBEAT:
-                parts.append(memoryview(message.data)[_PREFIX.size :])
+                parts.append(message.data[_PREFIX.size :])
                 self._answer = self._answer.but(credit=self._answer.credit + len(parts[-1]))
                 await self._grant()
             if kind == _Part.LAST:
-                self.origin = tracing.Context.parse((message.headers or {}).get("traceparent"))
+                self.origin = tracing.Context.parse(message.traceparent)
                 return frames.decode(b"".join(parts))
 
 
@@ -202,14 +188,14 @@ class Lanes:
     """A task's lanes, on a connection that never comes back once lost."""
 
     def __init__(self, client: Client, keep: Callable[[Coroutine[Any, Any, None]], None]) -> None:
-        self._client, self._keep = client, keep
+        self._client, self._keep, self._intake = client, keep, Intake(client)
 
     async def sender(self, lane: Lane, strand: int = 0, strands: int = 1) -> Sender:
         sender = Sender(self._client, lane, strand, strands)
         await self._client.subscribe(lane.credit_subject(strand), cb=sender._on_credit)
         self._keep(_every(_REPEAT_SECONDS, sender._beat))
         # Ask for the credit that the receiver may have granted before we listened.
-        await _publish(self._client, lane.credit_subject("ask"), b"%d" % strand)
+        await publish(self._client, lane.credit_subject("ask"), b"%d" % strand)
         return sender
 
     async def receiver(self, lane: Lane) -> Receiver:
@@ -220,14 +206,15 @@ class Lanes:
         receivers = [Receiver(self._client, lane, strand, strands) for strand in range(strands)]
         inbox, jetstream = self._client.new_inbox(), self._client.jetstream()
 
-        async def sort(message: Msg) -> None:
+        def sort(message: Message) -> None:
             receivers[_PREFIX.unpack_from(message.data)[2]]._messages.put_nowait(message)
 
         async def answer(message: Msg) -> None:
             await receivers[int(message.data)]._grant()
 
         await self._add_stream(lane)
-        await self._client.subscribe(inbox, cb=sort)
+        self._intake.takers[lane.subject.encode()] = sort
+        await self._client.subscribe(inbox)
         await jetstream.add_consumer(lane.stream, deliver_subject=inbox, ack_policy=api.AckPolicy.NONE)
         await self._client.subscribe(lane.credit_subject("ask"), cb=answer)
         for receiver in receivers:

@@ -120,13 +120,9 @@ def admit(caller: Context | None) -> Context:
     return context._replace(sampled=_sampler(context)) if _sampler else context
 
 
-def headers() -> dict[str, str] | None:
+def recorded_traceparent() -> str | None:
     """For a message whose receiver continues the present span."""
-    return (
-        {"traceparent": scope.context.traceparent}
-        if (scope := current()) and records(scope.context)
-        else None
-    )
+    return scope.context.traceparent if (scope := current()) and records(scope.context) else None
 
 
 def current() -> Scope | None:
