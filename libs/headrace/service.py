@@ -21,6 +21,7 @@ from headrace.store.migrations import migrate
 from headrace.telemetry.logs import configure_logging
 from headrace.telemetry.metrics import Point
 from headrace.telemetry.switches import exports
+from headrace.turns import collect_seldom
 
 log = logging.getLogger(__name__)
 
@@ -155,6 +156,7 @@ def run_service(role: str, serve: Callable[[Service], Awaitable[None]]) -> None:
     try:
         settings = load_settings()
         configure_logging(settings, role)
+        collect_seldom()
         uvloop.run(live(settings))
     except asyncio.CancelledError:
         pass

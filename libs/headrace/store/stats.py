@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
+from itertools import zip_longest
 from typing import Any, Literal
 
 from sqlalchemy import ARRAY, BigInteger, Executable, Row, Text, any_, bindparam, case, func, select
@@ -170,7 +171,8 @@ def _stats(run: Record, tables: list[Record], done: list[Record]) -> Stats:
 
 
 def _table(run: Record, table: Record, done: list[Record], rows_ahead: int) -> TableStats:
-    counts = {name: _sum(done, name) for name in (*_COUNTS, "changes")}
+    columns = list(zip(*done, strict=True))[len(_GROUPS) :]
+    counts = dict(zip_longest(("chunks_completed", "changes", *_COUNTS), map(sum, columns), fillvalue=0))
     counts["rows"] -= counts["changes"]
     return TableStats(
         name=table.label,
@@ -178,7 +180,6 @@ def _table(run: Record, table: Record, done: list[Record], rows_ahead: int) -> T
         rows_read=counts["rows"] + counts["skipped_rows"] + rows_ahead,
         estimated_rows=table.estimated_rows,
         chunks_planned=table.chunks,
-        chunks_completed=_sum(done, "chunks"),
         state=_state(run, table) if run.log else None,
         **counts,
     )

@@ -1,7 +1,6 @@
 """A child process: runs the tasks that its worker hands it, one at a time, and tells how each went."""
 
 import asyncio
-import gc
 import logging
 import os
 import signal
@@ -21,6 +20,7 @@ from headrace.store import Store
 from headrace.telemetry import tracing
 from headrace.telemetry.logs import configure_logging
 from headrace.telemetry.switches import exports
+from headrace.turns import collect_seldom
 from headrace.worker.channel import Channel, Line
 from headrace.worker.duty import Duty, Mailbox
 from headrace.worker.job import Job
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 # The fork server imports this module, so that children start with all this done.
 connectors()
-gc.freeze()
+collect_seldom()
 
 _GRAVEST_FIRST = (Retry.NEVER, Retry.IF_STARTED, Retry.FREE, Retry.COUNTED)
 

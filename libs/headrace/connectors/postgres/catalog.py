@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from operator import itemgetter
 from typing import Any
 
 from headrace.connectors.contract import Namespace
@@ -39,6 +40,7 @@ from headrace.tables import (
 from headrace.tables import Sequence as ColumnSequence
 
 _GUESSED_ROW_BYTES = 100  # For a table that was never analysed.
+_PLAIN_FACTS = itemgetter("name", "type", "modifier", "not_null", "comment", "collation")
 
 
 class PostgresCatalog(Catalog):
@@ -47,6 +49,7 @@ class PostgresCatalog(Catalog):
         self._sequences: dict[int, dict[str, Any]] = {}
         self._oids: dict[Path, int] = {}
         self._column_rows: dict[tuple[Path, str], Any] = {}
+        self._plain: dict[tuple[object, ...], Column] = {}
         self._search_paths: tuple[str, str] | None = None  # Of a source: to print SQL, and to read rows.
 
     async def databases(self) -> list[Namespace]:
@@ -92,7 +95,7 @@ class PostgresCatalog(Catalog):
             return {}
         self._oids |= {Path(row["namespace"], row["name"]): row["oid"] for row in rows}
         oids = [row["oid"] for row in rows]
-        columns = await fetch(queries.COLUMNS, oids)
+        columns, self._plain = await fetch(queries.COLUMNS, oids), {}
         await self._types.load(column["type"] for column in columns)
         used = (oid for column in columns for oid in (*column["sequences"], *column["own_sequences"]))
         self._sequences |= await read_sequences(self._session, used)
@@ -142,7 +145,7 @@ class PostgresCatalog(Catalog):
             namespace=path.namespace,
             name=path.name,
             identity=f"{self._session.identity}/{row['oid']}",
-            columns=tuple(self._column(column, types) for column in columns),
+            columns=tuple(self._shared_column(column, types) for column in columns),
             primary_key=next((index_of(index) for index in indexes if index["primary"]), None),
             indexes=tuple(index_of(index) for index in indexes if not index["primary"]),
             foreign_keys=tuple(foreign_key_of(key) for key in constraints if key["sort"] == "f"),
@@ -189,6 +192,14 @@ class PostgresCatalog(Catalog):
                     f"check {c[0]} of domain {domain['name']}" for c in domain["checks"] if not is_copied(c)
                 ]
         return (Note.left_out(row["name"], subject, "its like is not copied") for subject in subjects)
+
+    def _shared_column(self, row: Any, types: Mapping[str, Type]) -> Column:
+        """Where there are thousands of tables, most columns have their like in others."""
+        if row["default"] or row["identity"]:
+            return self._column(row, types)
+        if (facts := _PLAIN_FACTS(row)) not in self._plain:
+            self._plain[facts] = self._column(row, types)
+        return self._plain[facts]
 
     def _column(self, row: Any, types: Mapping[str, Type]) -> Column:
         oid, of, domains = row["type"], types[row["name"]], list(self._types.domains(row["type"]))

@@ -1,6 +1,5 @@
 """Writes rows through COPY: binary where every column allows it, else text."""
 
-import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
@@ -19,6 +18,7 @@ from headrace.connectors.postgres.upserts import STAGING, Upsert
 from headrace.formats.arrow import Values, carrier
 from headrace.formats.text import Style, as_text, has_nul, joined
 from headrace.tables import Column, Kind, Note
+from headrace.turns import aside
 
 HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 TRAILER = b"\xff\xff"
@@ -120,7 +120,7 @@ class PostgresLoader(Loader):
         await upsert.merge()
 
     async def _copy(self, to: Destination, path: Path, rows: pa.RecordBatch) -> None:
-        binary, data = await asyncio.to_thread(_encode, to, rows)
+        binary, data = await aside(rows.get_total_buffer_size(), _encode, to, rows)
 
         async def messages() -> AsyncIterator[Any]:
             if binary:

@@ -20,6 +20,7 @@ from headrace.messages.log import Moment
 from headrace.messages.progress import Chunk
 from headrace.messages.survey import Extract
 from headrace.tables import Column
+from headrace.turns import aside
 
 _SENT_AS_TEXT = ("text", "varchar", "bpchar", "json", "enum")
 
@@ -73,7 +74,7 @@ class PostgresSnapshot(DatabaseSnapshot[PostgresSession]):
             pending.clear()
             size = skip = 0
             if data:
-                await emit(await asyncio.to_thread(decode, data))
+                await emit(await aside(len(data), decode, data))
 
         async def collect(data: bytes) -> None:
             # The server sends each row as one message, and asyncpg hands over whole messages.
@@ -83,7 +84,7 @@ class PostgresSnapshot(DatabaseSnapshot[PostgresSession]):
                     await flush(last=False)
             pending.append(data)
             size += len(data)
-            if len(data) < TRICKLE_BYTES:
+            if len(data) < TRICKLE_BYTES < size:
                 await asyncio.sleep(NAP_SECONDS)
 
         with session.translated():

@@ -21,6 +21,7 @@ from headrace.formats.changes import Changes, Stamp, Truncation
 from headrace.messages.amendments import Amendment
 from headrace.messages.log import Moment, Position
 from headrace.messages.survey import SourceSurvey
+from headrace.turns import aside
 
 _IDLE_SECONDS = 1
 _MOVED_SECONDS = 0.05  # How soon a position is given that has moved without a change.
@@ -32,7 +33,6 @@ _SILENCE_SECONDS = 20
 # In a backlog, a pause of the server's does not mean that it has no more to send.
 _BACKLOG_SECONDS = 0.5
 _LINGER_SECONDS = 2 * LONG_NAP_SECONDS
-_THREAD_BYTES = 512 << 10
 
 
 class PostgresLog:
@@ -147,10 +147,7 @@ class PostgresLog:
         decoder = self._decoder
         if self._watch.due is not None:
             decoder.until = self._watch.due
-        if len(self._data) - self._offset > _THREAD_BYTES:
-            halt = await asyncio.to_thread(decoder.walk, self._data, self._offset, most)
-        else:
-            halt = decoder.walk(self._data, self._offset, most)
+        halt = await aside(len(self._data) - self._offset, decoder.walk, self._data, self._offset, most)
         self._offset = decoder.offset
         return halt
 
