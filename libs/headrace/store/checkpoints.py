@@ -61,9 +61,10 @@ class Checkpoint(Model):
         return self.applied.position if self.applied else self.start
 
 
-def _remembering(document: type[Model]) -> Callable[[str], Model]:
+def _remembering(document: type[Model]) -> Callable[[str, str], Model]:
     """With thousands of tables it takes half a second to parse, and one process runs step after step."""
-    return lru_cache(maxsize=1)(lambda text: document.model_validate(json.loads(text)))
+    # A long CHECK nests deeper than pydantic's own parser goes.
+    return lru_cache(maxsize=1)(lambda _lineage, text: document.model_validate(json.loads(text)))
 
 
 _PARSERS = {"survey": _remembering(Survey), "layout": _remembering(Layout), "routes": _remembering(Routes)}
@@ -75,7 +76,7 @@ async def load(tx: Transaction, task: Task) -> Checkpoint:
     query = select(runs.c.plan, *stored).join_from(runs, lineages).where(runs.c.id == task.run_id)
     row = (await tx.execute(query)).one()._asdict()
     return Checkpoint.model_validate(
-        row | {name: parse(row[name]) for name, parse in _PARSERS.items() if row[name]}
+        row | {name: parse(task.lineage_id, row[name]) for name, parse in _PARSERS.items() if row[name]}
     )
 
 

@@ -11,7 +11,7 @@ from headrace.connectors.mysql import astral, sequences, show_create, structure,
 from headrace.connectors.mysql.session import MySQLSession
 from headrace.connectors.mysql.types import of_field
 from headrace.errors import Refused
-from headrace.tables import Definition, Note, Table, View
+from headrace.tables import Column, Definition, Note, Table, View
 
 _SYSTEM = ("information_schema", "mysql", "performance_schema", "sys")
 
@@ -60,14 +60,19 @@ class MySQLCatalog(Catalog):
             "TABLE_NAME, COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, CHARACTER_SET_NAME, COLLATION_NAME,"
             " COLUMN_COMMENT"
         )
-        for name, *row in await self._listed("COLUMNS", facts, f"{among} ORDER BY ORDINAL_POSITION"):
-            columns[name].append([each.decode() if isinstance(each, bytes) else each for each in row])
+        alike: dict[tuple[Any, ...], Column] = {}  # Among thousands of tables, most columns have their like.
+        for found in await self._listed("COLUMNS", facts, f"{among} ORDER BY ORDINAL_POSITION"):
+            if (name := found[0]) in rows:
+                if (row := found[1:]) not in alike:
+                    texts = [each.decode() if isinstance(each, bytes) else each for each in row]
+                    alike[row] = structure.column_of(name, texts)
+                columns[name].append(alike[row])
         for name, trigger in await self._listed(
             "TRIGGERS", "EVENT_OBJECT_TABLE, TRIGGER_NAME", schema="TRIGGER_SCHEMA"
         ):
             triggers[name].append(trigger)
 
-        found = {}
+        tables = {}
         for path in (path for path in paths if path.name in rows):
             kind, engine, estimate, size, comment, collation = rows[path.name]
             table = Table(
@@ -75,7 +80,7 @@ class MySQLCatalog(Catalog):
                 namespace=self._database,
                 name=path.name,
                 identity=f"{session.identity}/{path.name}",
-                columns=tuple(structure.column_of(path.name, row) for row in columns[path.name]),
+                columns=tuple(columns[path.name]),
                 comment="" if "VIEW" in kind else comment,
                 collation=collation or "",
                 is_view="VIEW" in kind,
@@ -85,11 +90,11 @@ class MySQLCatalog(Catalog):
                 estimated_bytes=size or 0,
             )
             try:
-                found[path] = table if table.is_view else await self._completed(table)
+                tables[path] = table if table.is_view else await self._completed(table)
             except Refused:
                 if path in await self.relations():  # Else it was dropped just now.
                     raise
-        return found
+        return tables
 
     async def _completed(self, table: Table) -> Table:
         name = self._session.rows_of(table)

@@ -118,7 +118,8 @@ def _column(
         else:
             check = Check(name=column.name, condition=_expression(condition[0], types))
     known = ("unsigned", "zerofill", "NOT", "NULL", "STORED", "VIRTUAL", "AUTO_INCREMENT")
-    return column.but(native_options=" ".join(word for word in rest if word not in known)), check
+    options = " ".join(word for word in rest if word not in known)
+    return column.but(native_options=options) if options else column, check
 
 
 def _expression(text: str, types: Mapping[str, Type]) -> Expression:
