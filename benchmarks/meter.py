@@ -12,7 +12,7 @@ from typing import Self
 
 import psutil
 
-_SAMPLE_SECONDS = 0.2
+_SAMPLE_SECONDS = 1  # A look at all processes takes its 10 ms from the work.
 
 
 @dataclass

@@ -115,6 +115,17 @@ def test_damaged_bytes_give_an_error_or_a_sound_batch(decode, good):
     assert 0 < survivors < 3000
 
 
+@pytest.mark.parametrize("scale", [*range(11), 19, 37])
+def test_numbers_of_every_length_are_printed_as_python_prints_them(scale):
+    chance = random.Random(scale)
+    numbers = [10**length + step for length in range(38) for step in (-1, 0, 1)]
+    numbers += [chance.randrange(10**length) for length in range(1, 39) for _ in range(200)]
+    numbers += range(0, 10**8, 10_001)  # Each half of eight digits takes every value.
+    decimals = [Decimal(f"{sign * number}e-{scale}") for number in numbers for sign in (1, -1)]
+    printed = as_text(pa.array(decimals, pa.decimal128(38, scale)))
+    assert printed.to_pylist() == [f"{each:f}" for each in decimals]
+
+
 def test_dates_are_printed_as_python_prints_them():
     days = [dt.date.fromordinal(number) for number in range(1, dt.date.max.toordinal() + 1, 97)]
     assert as_text(pa.array(days)).to_pylist() == [day.isoformat() for day in days]

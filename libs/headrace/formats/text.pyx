@@ -1,18 +1,23 @@
 """Values as the text that databases read: one column at a time, or as whole rows."""
 
-from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, int64_t, uint8_t, uint64_t
+from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memchr, memcpy
 
 from headrace.formats.columns cimport (
     BINARY, DATE, DAY, DECIMAL, DECIMAL_NAN, DURATION, INSTANT, LATE_DAYS, OFF_CALENDAR_DAYS, TEXT, TIME,
-    TIMESTAMP, UINT64, Builder, Builders, Bytes, View, Views, append, bytes_at, decimal_at, end_value, int128,
+    TIMESTAMP, UINT64, Builder, Builders, Bytes, View, Views, bytes_at, decimal_at, end_value, int128,
     integer_at, is_late, is_null, put_null, reserve, take_digits, uint128,
 )
 
+import cython
 import pyarrow as pa
+
+cdef extern from *:
+    int trailing_zeros "__builtin_ctzll"(uint64_t) noexcept nogil
 
 cdef enum:
     LONGEST_SCALAR = 64
+    TOKEN_BYTES = 16
 
 
 cdef inline uint8_t* word(uint8_t* out, const char* text, size_t size) noexcept nogil:
@@ -20,8 +25,31 @@ cdef inline uint8_t* word(uint8_t* out, const char* text, size_t size) noexcept 
     return out + size
 
 
+cdef inline uint64_t eight_digits(uint32_t number) noexcept nogil:
+    """A byte for each, the first lowest. Halves, then pairs, then digits are split side by side."""
+    cdef uint64_t parts = number // 10000 | <uint64_t>(number % 10000) << 32
+    cdef uint64_t high = (parts * 10486 >> 20) & 0x7F0000007FULL
+    parts = high | (parts - 100 * high) << 16
+    high = (parts * 103 >> 10) & 0x000F000F000F000FULL
+    return high | (parts - 10 * high) << 8
+
+
 cdef inline uint8_t* digits(uint8_t* out, uint128 number, int least, int scale=0) noexcept nogil:
-    """At least `least` digits, with a point before the last `scale`."""
+    """At least `least` digits, with a point before the last `scale`. Needs room for eight bytes more."""
+    if number >= 100000000 or least > 8:
+        return many_digits(out, number, least, scale)
+    cdef uint64_t text = eight_digits(<uint32_t>number)
+    cdef int count = max(least, 8 - trailing_zeros(text | 1ULL << 56) // 8)
+    text = (text | 0x3030303030303030ULL) >> 8 * (8 - count)
+    memcpy(out, &text, 8)
+    if not scale:
+        return out + count
+    text >>= 8 * (count - scale)
+    memcpy(word(out + count - scale, ".", 1), &text, 8)
+    return out + count + 1
+
+
+cdef uint8_t* many_digits(uint8_t* out, uint128 number, int least, int scale) noexcept nogil:
     cdef uint8_t[40] reversed_digits
     cdef int count = 0
     while number or count < least:
@@ -56,22 +84,28 @@ cdef uint8_t* clock(uint8_t* out, int64_t microseconds) noexcept nogil:
     return out
 
 
+cdef inline uint8_t* two_digits(uint8_t* out, char before, uint32_t number) noexcept nogil:
+    out[0], out[1], out[2] = before, c'0' + number // 10, c'0' + number % 10
+    return out + 3
+
+
 cdef uint8_t* calendar(uint8_t* out, int64_t days, bint off_calendar, bint* before_christ) noexcept nogil:
-    cdef int64_t year = days // 512, month = days // 32 % 16, day = days % 32, era, span
+    cdef int64_t year = days // 512
+    cdef uint32_t month = days // 32 % 16, day = days % 32, span
+    cdef uint64_t since
     if not off_calendar:
         # Count in eras of 400 years that start in March, from far enough back to stay positive.
-        days += 719468 + 146097 * <int64_t>20000
-        era, days = days // 146097, days % 146097
-        span = (days - days // 1460 + days // 36524 - days // 146096) // 365
-        days -= 365 * span + span // 4 - span // 100
-        month = (5 * days + 2) // 153
-        day = days - (153 * month + 2) // 5 + 1
-        year = span + (era - 20000) * 400 + (month >= 10)
-        month += -9 if month >= 10 else 3
+        since = days + 719468 + 146097 * <int64_t>20000
+        day = since % 146097
+        span = (day - day // 1460 + day // 36524 - day // 146096) // 365
+        day -= 365 * span + span // 4 - span // 100
+        month = (5 * day + 2) // 153
+        day += 1 - (153 * month + 2) // 5
+        year = span + (<int64_t>(since // 146097) - 20000) * 400 + (month >= 10)
+        month = month - 9 if month >= 10 else month + 3
         if year < 1:
             before_christ[0], year = True, 1 - year
-    out = word(digits(out, year, 4), "-", 1)
-    return digits(word(digits(out, month, 2), "-", 1), day, 2)
+    return two_digits(two_digits(digits(out, year, 4), c'-', month), c'-', day)
 
 
 cdef uint8_t* moment(uint8_t* out, const View* column, int64_t value) noexcept nogil:
@@ -85,64 +119,57 @@ cdef uint8_t* moment(uint8_t* out, const View* column, int64_t value) noexcept n
         return word(out, "infinity", 8)
     if off_calendar:
         value -= least + 1
-    cdef int64_t days = value // unit - (value % unit < 0)
+    cdef int64_t days = value if is_date else value // DAY - (value % DAY < 0)
     out = calendar(out, days + (<int64_t>LATE_DAYS if is_late(value) else 0), off_calendar, &before_christ)
     if not is_date:
-        out = clock(word(out, " ", 1), value - days * unit)
+        out = clock(word(out, " ", 1), value - days * DAY)
     if column.carrier == INSTANT:
         out = word(out, "+00", 3)
     return word(out, " BC", 3) if before_christ else out
 
 
-cdef int put_scalar(Bytes* buffer, const View* column, int64_t row) except -1 nogil:
-    cdef uint8_t* out = reserve(buffer, LONGEST_SCALAR)
+cdef inline uint8_t* scalar(uint8_t* out, const View* column, int64_t row) noexcept nogil:
     if column.carrier == DECIMAL:
         if decimal_at(column, row) == DECIMAL_NAN:
-            out = word(out, "NaN", 3)
-        else:
-            out = signed_number(out, decimal_at(column, row), column.scale)
-    elif column.carrier == DATE or column.carrier == TIMESTAMP or column.carrier == INSTANT:
-        out = moment(out, column, integer_at(column, row))
-    elif column.carrier == TIME or column.carrier == DURATION:
-        out = clock(out, integer_at(column, row))
-    elif column.carrier == UINT64:
-        out = digits(out, <uint64_t>integer_at(column, row), 1)
-    else:
-        out = signed_number(out, integer_at(column, row), 0)
-    buffer.size = out - buffer.data
-    return 0
+            return word(out, "NaN", 3)
+        return signed_number(out, decimal_at(column, row), column.scale)
+    if column.carrier == DATE or column.carrier == TIMESTAMP or column.carrier == INSTANT:
+        return moment(out, column, integer_at(column, row))
+    if column.carrier == TIME or column.carrier == DURATION:
+        return clock(out, integer_at(column, row))
+    if column.carrier == UINT64:
+        return digits(out, <uint64_t>integer_at(column, row), 1)
+    return signed_number(out, integer_at(column, row), 0)
 
 
-cdef int put_hex(Bytes* buffer, const uint8_t* value, size_t size) except -1 nogil:
+cdef uint8_t* hexadecimal(uint8_t* out, const uint8_t* value, size_t size) noexcept nogil:
     cdef const char* alphabet = "0123456789abcdef"
-    cdef uint8_t* out = reserve(buffer, 2 * size)
     cdef size_t index
     for index in range(size):
         out[2 * index], out[2 * index + 1] = alphabet[value[index] >> 4], alphabet[value[index] & 15]
-    buffer.size += 2 * size
-    return 0
+    return out + 2 * size
 
 
 cdef struct Token:
-    char[16] text
+    char[TOKEN_BYTES] text
     size_t size
 
 
 cdef Token token(bytes text) except *:
     cdef Token made
-    if len(text) > 16:
+    if len(text) > TOKEN_BYTES:
         raise ValueError("a token has 16 bytes at most")
     made.size = len(text)
     memcpy(made.text, <const char*>text, made.size)
     return made
 
 
-cdef inline int put_token(Bytes* buffer, const Token* piece) except -1 nogil:
-    memcpy(reserve(buffer, 16), piece.text, 16)
-    buffer.size += piece.size
-    return 0
+cdef inline uint8_t* put_token(uint8_t* out, const Token* piece) noexcept nogil:
+    memcpy(out, piece.text, TOKEN_BYTES)
+    return out + piece.size
 
 
+@cython.final
 cdef class Style:
     """How rows are spelt. `escapes` maps a byte to the one that stands for it after a backslash."""
 
@@ -159,45 +186,50 @@ cdef class Style:
         for plain, escaped in escapes.items():
             self.escapes[<uint8_t>ord(plain)] = ord(escaped)
 
-    cdef int put_value(self, Bytes* buffer, const View* column, int64_t row) except -1 nogil:
-        cdef size_t size = 0, index, copied = 0
-        cdef const uint8_t* value
-        cdef uint8_t[2] escape
+    cdef inline int put_value(
+        self, Bytes* buffer, const Token* before, const View* column, int64_t row
+    ) except -1 nogil:
+        cdef size_t size = 0, index
+        cdef const uint8_t* value = bytes_at(column, row, &size) if column.carrier >= TEXT else NULL
+        cdef uint8_t* out = put_token(reserve(buffer, 2 * size + LONGEST_SCALAR + 4 * TOKEN_BYTES), before)
+        cdef uint8_t byte
+        if is_null(column, row):
+            buffer.size = put_token(out, &self.null) - buffer.data
+            return 0
+        if column.carrier == BINARY:
+            out = put_token(out, &self.binary_start)
+        if self.quote.size:
+            out = put_token(out, &self.quote)
         if column.carrier < TEXT:
-            return put_scalar(buffer, column, row)
-        value = bytes_at(column, row, &size)
-        if column.carrier == BINARY and self.in_hex:
-            return put_hex(buffer, value, size)
-        for index in range(size):
-            if self.escapes[value[index]]:
-                escape[0], escape[1] = c'\\', self.escapes[value[index]]
-                append(buffer, value + copied, index - copied)
-                append(buffer, escape, 2)
-                copied = index + 1
-        return append(buffer, value + copied, size - copied)
+            out = scalar(out, column, row)
+        elif column.carrier == BINARY and self.in_hex:
+            out = hexadecimal(out, value, size)
+        else:
+            for index in range(size):
+                byte = value[index]
+                if self.escapes[byte]:
+                    out, byte = word(out, "\\", 1), self.escapes[byte]
+                out[0] = byte
+                out += 1
+        if self.quote.size:
+            out = put_token(out, &self.quote)
+        buffer.size = out - buffer.data
+        return 0
 
     def rows(self, columns):
         """Each row of `columns` as one binary value."""
         cdef Views views = Views([printable(values) for values in columns])
         cdef Builders out = Builders(pa.schema([("row", pa.binary())]))
         cdef Bytes* buffer = &out.columns[0].heap
-        cdef const View* column
+        cdef const Token* before
         cdef int64_t row
         cdef int index
         with nogil:
             for row in range(views.rows):
                 for index in range(views.count):
-                    column = &views.columns[index]
-                    put_token(buffer, &self.separator if index else &self.start)
-                    if is_null(column, row):
-                        put_token(buffer, &self.null)
-                        continue
-                    if column.carrier == BINARY:
-                        put_token(buffer, &self.binary_start)
-                    put_token(buffer, &self.quote)
-                    self.put_value(buffer, column, row)
-                    put_token(buffer, &self.quote)
-                put_token(buffer, &self.end)
+                    before = &self.separator if index else &self.start
+                    self.put_value(buffer, before, &views.columns[index], row)
+                buffer.size = put_token(reserve(buffer, TOKEN_BYTES), &self.end) - buffer.data
                 end_value(out.columns)
         out.rows = views.rows
         return out.take().column(0)
@@ -226,7 +258,7 @@ def as_text(values):
             if is_null(views.columns, row):
                 put_null(column)
             else:
-                style.put_value(&column.heap, views.columns, row)
+                style.put_value(&column.heap, &style.start, views.columns, row)
                 end_value(column)
     out.rows = views.rows
     return out.take().column(0)

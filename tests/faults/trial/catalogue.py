@@ -180,7 +180,7 @@ def _fill_server(name, trial):
     with hosts[0].gate.shut():
         met = _fill(hosts[0].disk, trial, complaints)
         time.sleep(0.5)
-        # PostgreSQL gives up if it cannot write its log, and JetStream stops for good, at times without a word.
+        # PostgreSQL gives up if it cannot write its log. JetStream stops for good, at times without a word.
         lost = [host for host in hosts if not host.server.child.running or name == "NATS"]
         for host in lost:
             host.server.child.wait_or_kill(0)

@@ -1,8 +1,8 @@
 """The target's `_headrace_progress` table: the attempt that may write, and every piece that is committed.
 
-A lineage has the item `attempt`, whose body is its last `Applied` as JSON, if any; an item `creating` once the
-layout's vacant names are ours; an item `created <n>` for each group of its creation that is done; and an item
-`piece <table> <chunk> <attempt>` whose body is a `Piece` as JSON. `debts.py` has the other rows.
+A lineage has the item `attempt`, whose body is its last `Applied` as JSON, if any; an item `creating` once
+the layout's vacant names are ours; an item `created <n>` for each group of its creation that is done; and an
+item `piece <table> <chunk> <attempt>` whose body is a `Piece` as JSON. `debts.py` has the other rows.
 """
 
 from collections.abc import Sequence

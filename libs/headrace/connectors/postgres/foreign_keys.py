@@ -14,14 +14,14 @@ _ACTIONS = {"a": "NO ACTION", "r": "RESTRICT", "c": "CASCADE", "n": "SET NULL", 
 
 def _path(oid: str) -> str:
     return (
-        "(SELECT ARRAY[nspname, relname] FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
+        "(SELECT ARRAY[nspname, relname]::text[] FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
         f" WHERE c.oid = {oid})"
     )
 
 
 def _columns(table: str, numbers: str) -> str:
     return (
-        f"ARRAY(SELECT attname FROM unnest({numbers}) WITH ORDINALITY u(number, place)"
+        f"ARRAY(SELECT attname::text FROM unnest({numbers}) WITH ORDINALITY u(number, place)"
         f" JOIN pg_attribute ON (attrelid, attnum) = ({table}, number) ORDER BY place)"
     )
 
