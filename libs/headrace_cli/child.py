@@ -95,14 +95,18 @@ class Child:
             # A suspended process acts on nothing until it continues.
             self._process.send_signal(signal.SIGCONT)
 
+    def kill(self) -> None:
+        """End what remains of the program and its own children, without waiting."""
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, signal.SIGKILL)
+
     def wait_or_kill(self, patience: float) -> None:
         """Give the program time to end, then kill what remains of it and its own children."""
         if not self._process:
             return
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(patience)
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.pid, signal.SIGKILL)
+        self.kill()
         self._process.wait()
         self._process = None
         if self.pid_file:

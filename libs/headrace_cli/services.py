@@ -21,9 +21,11 @@ def run_service(name: str) -> None:
             remedy=f"Choose one of {', '.join(SERVICES)}.",
             exit_code=ExitCode.USAGE,
         )
+    from headrace.turns import collect_seldom
+
     # Imports leave next to no garbage, and looking for it takes a quarter of a service's start.
     gc.disable()
     service = import_module(f"headrace_{name}.main")
-    gc.freeze()
+    collect_seldom()
     gc.enable()
     service.main()

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 import nats
+import psutil
 import pytest
 
 from headrace_cli.servers import MariaDBServer, MySQLServer, PostgresServer
@@ -92,11 +93,11 @@ def test_a_pipeline_into_a_lake_waits_for_room(disk, new_stack, connector):
     assert found == [(number,) for number in range(ROWS)]
 
 
-def test_the_embedded_stack_restarts_a_nats_that_a_full_disk_has_switched_off(disk, new_stack, tmp_path):
-    (disk.path / "nats").mkdir()
-    (tmp_path / "nats").symlink_to(disk.path / "nats")
-    stack = new_stack(tmp_path)
-    pid = stack.pids["nats"]
+def test_the_embedded_stack_outlasts_a_full_disk_and_restarts_the_nats_that_it_has_stopped(
+    disk, new_stack, store_url
+):
+    stack = new_stack(disk.path / "stack", HEADRACE_DATABASE_URL=store_url)
+    first = psutil.Process(stack.pids["nats"])
 
     async def is_stored():
         with suppress(OSError, nats.errors.Error):
@@ -104,8 +105,10 @@ def test_the_embedded_stack_restarts_a_nats_that_a_full_disk_has_switched_off(di
                 return await client.jetstream().publish("headrace.stats.test.log", bytes(100_000), timeout=2)
 
     wait_until(lambda: asyncio.run(is_stored()))
-    with disk.full():
-        wait_until(lambda: not asyncio.run(is_stored()))
+    with disk.full() as fill:
+        wait_until(lambda: fill() or not asyncio.run(is_stored()))
+        wait_until(lambda: fill() or not first.is_running(), 120)
 
-    wait_until(lambda: stack.pids["nats"] != pid, 120)
-    wait_until(lambda: asyncio.run(is_stored()))
+    wait_until(lambda: asyncio.run(is_stored()), 120)
+    wait_until(lambda: stack.pids["nats"] != first.pid)
+    assert stack.child.running

@@ -22,21 +22,23 @@ class NatsServer(Server):
     # Frames are garbage at once, and its heap is small. Pages that it gave back would be faulted in again.
     tuning: ClassVar = {"GOGC": "200", "GODEBUG": "madvdontneed=0"}
     _question: socket.socket | None = None
+    _asked = 0  # Which process.
 
     def is_stuck(self) -> bool:
         """Once its disk has been full, it leaves JetStream off. Goes by the answer to the last call."""
-        answer = b""
+        answer, is_same = b"", self._asked == self.child.pid
         if self._question:
             with suppress(OSError), self._question:
                 answer = self._question.recv(1 << 16)
-        self._question = None
+        self._question, self._asked = None, self.child.pid
         with suppress(OSError):
             self._question = socket.create_connection((self.host, self.port), timeout=1)
             login = json.dumps({"user": self.user, "pass": self.password, "verbose": False})
             request = "SUB _INBOX.up 1\r\nPUB $JS.API.INFO _INBOX.up 0\r\n\r\n"
             self._question.sendall(f"CONNECT {login}\r\n{request}".encode())
             self._question.setblocking(False)
-        return answer.startswith(b"INFO") and (b"account_info_response" not in answer or b'"error"' in answer)
+        has_let_us_in = is_same and answer.startswith(b"INFO") and b"-ERR" not in answer
+        return has_let_us_in and (b"account_info_response" not in answer or b'"error"' in answer)
 
     def stop(self) -> None:
         if self._question:

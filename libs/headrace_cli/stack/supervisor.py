@@ -1,9 +1,9 @@
 """Runs the stack's processes and starts again any that dies: the work of `headrace up`."""
 
 import os
-import signal
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NoReturn
 
@@ -100,7 +100,7 @@ class _Supervisor:
     def watch(self) -> NoReturn:
         children = self._servers + self._services
         restarts = {child.name: _Restarts() for child in children}
-        checked = time.monotonic()
+        checked, is_published = time.monotonic(), True
         while True:
             time.sleep(0.1)
             if time.monotonic() - checked > _CHECK_SECONDS:
@@ -108,17 +108,19 @@ class _Supervisor:
                 checked = time.monotonic()
             for child in children:
                 if not child.running and restarts[child.name].due:
-                    _say(f"{child.name} ended with status {child.exit_status}; starting it again.")
-                    child.stop()
-                    child.start()
+                    _restart(child)
                     restarts[child.name].record()
+                    is_published = False
+            if not is_published:
+                with suppress(OSError):  # A full disk must not end the stack.
                     self._folder.publish(self._address())
+                    is_published = True
 
     def _end_the_stuck(self) -> None:
         for server in self._checked:
             if server.is_stuck() and server.child.running:
                 _say(f"{server.name} has stopped working. See whether the disk of {server.folder} is full.")
-                os.kill(server.child.pid, signal.SIGKILL)
+                server.child.kill()
 
     def stop(self) -> None:
         self._folder.address_file.unlink(missing_ok=True)
@@ -169,5 +171,15 @@ class _Supervisor:
         )
 
 
+def _restart(child: Child) -> None:
+    _say(f"{child.name} ended with status {child.exit_status}; starting it again.")
+    child.kill()
+    try:
+        child.start()
+    except OSError as error:
+        _say(f"Starting {child.name} met an error: {error}.")
+
+
 def _say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    with suppress(OSError):  # The log's disk may be full.
+        print(message, file=sys.stderr, flush=True)
