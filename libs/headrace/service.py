@@ -21,7 +21,6 @@ from headrace.store.migrations import migrate
 from headrace.telemetry.logs import configure_logging
 from headrace.telemetry.metrics import Point
 from headrace.telemetry.switches import exports
-from headrace.turns import collect_seldom
 
 log = logging.getLogger(__name__)
 
@@ -38,13 +37,13 @@ class Service:
     bus: Bus
     id: str = field(default_factory=lambda: new_id("service"))
     _renewed: float | None = None
-    _outage: str | None = None  # Why its heartbeat has stopped.
+    _outages: dict[str, str] = field(default_factory=dict)  # By the work that they hold up.
 
     async def announce(self) -> None:
         """Show as alive from now on. Never returns."""
 
         async def renew() -> None:
-            with self._noting_outages():
+            with self.noting_outages("heartbeat"):
                 async with self.store.transaction() as tx:
                     await services.renew(tx, self.id, self.role, self.settings.lease_seconds)
             self._renewed = time.monotonic()
@@ -52,7 +51,7 @@ class Service:
         try:
             await repeat(renew, every=self.settings.lease_seconds / 3)
         finally:
-            self._outage = f"The {self.role} is shutting down."
+            self._outages["heartbeat"] = f"The {self.role} is shutting down."
 
     async def leave(self) -> None:
         async with self.store.transaction() as tx:
@@ -62,30 +61,31 @@ class Service:
         """Waits for the store."""
         while True:
             try:
-                with self._noting_outages():
+                with self.noting_outages("heartbeat"):
                     return await migrate(self.store)
             except Interrupted as outage:
                 log.warning("%s", outage)
                 await asyncio.sleep(1)
 
     @contextmanager
-    def _noting_outages(self) -> Iterator[None]:
+    def noting_outages(self, work: str) -> Iterator[None]:
+        """The service is unhealthy from a failure of that work until its next success."""
         try:
             yield
         except Interrupted as outage:
-            self._outage = str(outage)
+            self._outages[work] = str(outage)
             raise
-        self._outage = None
+        self._outages.pop(work, None)
 
     def trouble(self) -> str | None:
         """Why it cannot work, as its heartbeat and its bus know. Asking costs the servers nothing."""
-        if self._outage:
-            return self._outage
+        if outage := self._outages.get("heartbeat"):
+            return outage
         if self._renewed is not None and time.monotonic() - self._renewed > self.settings.lease_seconds:
             return "Headrace's own PostgreSQL does not answer. Check that it runs, and the way to it."
         if not self.bus.connected:
             return "NATS is not connected. Check that it runs, and HEADRACE_NATS_URL."
-        return None if self._renewed else f"The {self.role} is starting."
+        return next(iter(self._outages.values()), None) if self._renewed else f"The {self.role} is starting."
 
     async def measure_process(self) -> list[Point]:
         from headrace.telemetry.process import of_process
@@ -156,7 +156,6 @@ def run_service(role: str, serve: Callable[[Service], Awaitable[None]]) -> None:
     try:
         settings = load_settings()
         configure_logging(settings, role)
-        collect_seldom()
         uvloop.run(live(settings))
     except asyncio.CancelledError:
         pass

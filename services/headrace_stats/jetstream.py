@@ -114,5 +114,5 @@ class JetStream:
             raise Interrupted(
                 f"JetStream does not take our events ({error}).",
                 remedy="Check that NATS runs with JetStream, and has 320 MB of file storage for us"
-                " on as many nodes as HEADRACE_NATS_REPLICAS says.",
+                " on as many nodes as HEADRACE_NATS_REPLICAS says. Restart it if its disk has been full.",
             ) from error

@@ -26,14 +26,19 @@ async def serve(service: Service) -> None:
                 async with service.store.transaction() as tx:
                     full = await retention.expire(tx, statement)
 
+    async def publish() -> None:
+        with service.noting_outages("events"):
+            await publisher.catch_up()
+
     wake = service.bus.wake_on(STATS_SUBJECT)
     jetstream = JetStream(service.bus.broker, service.settings)
+    publisher = Publisher(service.store, jetstream)
     Intake(service.store, jetstream).subscribe(service.bus.broker)
     await jetstream.connect()
     await service.bus.broker.start()
     await asyncio.gather(
         service.announce(),
-        repeat(Publisher(service.store, jetstream).catch_up, every=1, wake=wake),
+        repeat(publish, every=1, wake=wake),
         repeat(prune, every=_PRUNE_SECONDS),
         repeat(expire, every=_EXPIRE_SECONDS),
     )
