@@ -86,6 +86,7 @@ class Counting:
             }
         for name in ("windows", "leaders"):
             closed = max(row[0] for row in self._rows(name))
+            assert closed > time
             assert sorted(self._rows(name)) == sorted(row for row in answers[name] if row[0] <= closed)
         assert sorted(self._rows("pairs")) == sorted(answers["pairs"])
         assert self._replayed("totals") == Counter(answers["totals"])

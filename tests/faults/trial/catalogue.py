@@ -172,19 +172,13 @@ def _fill_files(trial):
 
 
 def _fill_server(name, trial):
-    hosts = trial.site.nats if name == "NATS" else [trial.site.hosts[name]]
-
-    def complaints():
-        return "".join(host.server.child.log.read_text(errors="replace") for host in hosts)
-
-    with hosts[0].gate.shut():
-        met = _fill(hosts[0].disk, trial, complaints)
+    host = trial.random.choice(trial.site.nats) if name == "NATS" else trial.site.hosts[name]
+    with host.gate.shut():
+        met = _fill(host.disk, trial, partial(host.server.child.log.read_text, errors="replace"))
         time.sleep(0.5)
         # PostgreSQL gives up if it cannot write its log. JetStream stops for good, at times without a word.
-        lost = [host for host in hosts if not host.server.child.running or name == "NATS"]
-        for host in lost:
+        if not host.server.child.running or name == "NATS":
             host.server.child.wait_or_kill(0)
-        for host in lost:
             host.server.start()
     return met
 
@@ -214,7 +208,7 @@ CATALOGUE = (
     Fault(FULL_DISK, "files", _fill_files),
     *(
         Fault(FULL_DISK, victim, partial(_fill_server, name), is_slow=name == "mysql")
-        for name, victim in (_SERVERS | {"NATS": "NATS"}).items()
+        for name, victim in (_SERVERS | {"NATS": "a NATS node"}).items()
     ),
 )
 

@@ -64,6 +64,8 @@ class Loading(StreamsWork):
             target.close()
             assert_same_values(source, target)
             assert indexes(target) == indexes(source)
+            for table in _ROWS:  # Or they would stand in for the next load's.
+                target.execute(f"DELETE FROM {table}")
         else:
             self._assert_files_exact()
         self.assert_no_fault_of_ours()

@@ -7,6 +7,8 @@ from tests.faults.trial.catalogue import CATALOGUE
 
 
 def report(blows, *, has_passed):
+    lasting = [f"The work did not go on after {blow}." for blow in blows if blow.seconds is None]
+    blows = [blow for blow in blows if blow.seconds is not None]
     hits = [blow for blow in blows if blow.has_hit]
     by_fault = defaultdict(list)
     for blow in hits:
@@ -25,6 +27,7 @@ def report(blows, *, has_passed):
             *lines,
             *([_row("All", "", hits)] if hits else []),
             "",
+            *lasting,
             f"The steps that they met: {_listed(steps)}.",
             f"The runs that they interrupted: {_listed(works)}.",
             f"{len(hits)} faults hit work under way, and {len(blows) - len(hits)} more did not. {verdict}",

@@ -20,6 +20,12 @@ class ShapedStream(Stream):
         }
     )
     transfers = "transfers WHERE deleted_at IS NULL"
+    _first_transfers = None
+
+    def check(self):
+        super().check()
+        if self.was_completed and self._first_transfers is None:
+            self._first_transfers = set(self.target.column("SELECT id FROM transfers"))
 
     def assert_same_values(self):
         source, target = self.source, self.target
@@ -32,6 +38,7 @@ class ShapedStream(Stream):
         assert Counter(target.rows(_MEMBERS)) == masked
         live = target.rows(f"SELECT id, amount FROM {self.transfers}")
         assert sorted(live) == sorted(source.rows("SELECT id, amount FROM transfers"))
+        assert self._first_transfers <= set(target.column("SELECT id FROM transfers"))  # Deleted or not.
         assert isinstance(target.value("SELECT min(n) FROM regions"), str)
 
     def _expected_keys(self):

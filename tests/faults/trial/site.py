@@ -108,14 +108,17 @@ class Site(ExitStack):
 
     def _start_nats(self, nodes):
         """Returns the settings by which it is reached."""
-        disk = self.enter_context(Disk(1536))
-        self.cluster = Cluster(disk.path, nodes)
+        home, *disks = (self.enter_context(Disk(1536)) for _ in range(nodes + 1))
+        for number, disk in enumerate(disks, 1):
+            (disk.path / "nats").mkdir()
+            (home.path / f"nats-{number}").symlink_to(disk.path / "nats")
+        self.cluster = Cluster(home.path, nodes)
         links = [self.link("NATS", node) for node in self.cluster.nodes]
         for node, link in zip(self.cluster.nodes, links, strict=True):
             self._keep_log(node)
             # Or clients would learn of a way round the proxy.
             node.child.command += ["--client_advertise", f"{link.host}:{link.port}"]
-        self.nats = [Host(self.enter_context(node), disk) for node in self.cluster.nodes]
+        self.nats = [Host(self.enter_context(n), d) for n, d in zip(self.cluster.nodes, disks, strict=True)]
         self.cluster.wait_until_ready()
         return self.cluster.env | {"HEADRACE_NATS_URL": self.cluster.url("headrace", links)}
 

@@ -11,14 +11,7 @@ from tests.faults.trial.site import Site
 from tests.faults.trial.trial import Trial
 from tests.support.disks import CANNOT_MOUNT
 
-QUICK = (
-    "SIGKILL: every service",
-    "SIGSTOP: writer's tasks",
-    "Loss: all NATS data",
-    "Crash: the store",
-    "Two schedulers",
-    "Full disk: files",
-)
+QUICK = ("SIGKILL: every service", "SIGSTOP: writer's tasks", "Loss: all NATS data", "Crash: the store")
 # A plain stream's and a shaped one's. Every pair has each of PostgreSQL and MySQL at work.
 ROUTES = (
     ("postgres-mysql", "mysql-postgres"),

@@ -1,5 +1,6 @@
 """Deals faults to loads, streams and a pipeline that run at once, and sees each of them go on by itself."""
 
+import re
 import time
 from collections import Counter, deque
 from contextlib import closing, suppress
@@ -99,6 +100,8 @@ class Trial:
         for work in (self.pipeline, self._loading, *self._streams):
             work.assert_ends_exact()
         self._assert_leaves_nothing()
+        # The stack would start a service again that had crashed by itself.
+        assert not re.findall(r"Traceback|\w+ ended with status (?!-9;).*", self.site.stack.output)
 
     def _strike(self, fault):
         time.sleep(self.random.uniform(0, 0.5))
@@ -184,5 +187,7 @@ class Trial:
         lines = [f"Faults, with the steps of {', '.join(work.name for work in self._works)}:"]
         lines += map(str, self.blows)
         for work in self._works:
-            lines += ["", f"The {work.name}, {work.route}: {self._standing.get(work)}", *work.log()[-25:]]
+            lines += ["", f"The {work.name}, {work.route}: {self._standing.get(work)}"]
+            with suppress(httpx.TransportError, AssertionError):
+                lines += work.log()[-25:]
         return "\n".join(lines)

@@ -1,9 +1,5 @@
 """The pipeline under trial. It counts into files and a table, and keeps a live view of a stream's source."""
 
-from contextlib import suppress
-
-import httpx
-
 from tests.connectors.cdc.views import cdc, options
 from tests.faults.counting import Counting
 from tests.faults.trial.history.watcher import turns_of
@@ -59,7 +55,5 @@ class Viewing(Work):
         self._pipeline.http.delete(self._pipeline.path).raise_for_status()
 
     def log(self):
-        errors = []
-        with suppress(httpx.TransportError, AssertionError):
-            errors = self._pipeline.errors if self._pipeline else []
+        errors = self._pipeline.errors if self._pipeline else []
         return [f"{error['message']} {error['details']}" for error in reversed(errors)]

@@ -2,9 +2,6 @@
 
 import re
 from abc import ABC, abstractmethod
-from contextlib import suppress
-
-import httpx
 
 from tests.support.loads import ACTIVE
 
@@ -38,7 +35,7 @@ class Work(ABC):
 
     @abstractmethod
     def log(self):
-        """Its warnings and errors, as far as the API gives them."""
+        """Its warnings and errors."""
 
     def assert_no_fault_of_ours(self):
         faults = [line for line in self.log() if "fault of its own" in line or "no parent" in line]
@@ -55,9 +52,7 @@ class StreamsWork(Work):
         return self.run.id
 
     def log(self):
-        entries = []
-        with suppress(httpx.TransportError, AssertionError):
-            entries = self.run.get("logs") if self.run else []
+        entries = self.run.get("logs?limit=100000") if self.run else []
         return [
             f"{entry['timestamp'][11:23]} {entry['message']}"
             for entry in entries
