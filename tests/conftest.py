@@ -1,5 +1,7 @@
 """Fixtures for every test. Each is described where it is defined."""
 
+from headrace.turns import collect_seldom
+
 pytest_plugins = [
     "tests.support.aws",
     "tests.support.browser",
@@ -17,3 +19,7 @@ pytest_plugins = [
     "tests.support.streams",
     "tests.support.subjects",
 ]
+
+
+def pytest_collection_finish():
+    collect_seldom()

@@ -9,6 +9,8 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from random import Random
 
+import pytest
+
 from headrace_cli.demo import shop
 from headrace_cli.services import HEADRACE_COMMAND
 from headrace_cli.stack.background import isolated_environment
@@ -37,6 +39,7 @@ def trading(source):
         trader.result()
 
 
+@pytest.mark.exhaustive
 def test_the_guide_moves_a_shop_that_is_open(stack, new_database):
     source, target = new_database("mysql"), new_database("postgres")
     with source.connection.cursor() as cursor:

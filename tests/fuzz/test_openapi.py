@@ -24,11 +24,10 @@ def isolated(tmp_path):
 
 
 @pytest.mark.timeout(0)
-@pytest.mark.routine("short")
-@pytest.mark.parametrize("plan", [["2", "0"], ["8", "2"]], ids=["short", "long"])
-def test_generated_requests_get_answers_that_the_document_describes(isolated, tmp_path, pytestconfig, plan):
+@pytest.mark.exhaustive
+def test_generated_requests_get_answers_that_the_document_describes(isolated, tmp_path, pytestconfig):
     seed = pytestconfig.getoption("fuzz_seed", None) or 1
-    command = [*isolated, sys.executable, "-m", "tests.fuzz.requesting", tmp_path, str(seed), *plan]
+    command = [*isolated, sys.executable, "-m", "tests.fuzz.requesting", tmp_path, str(seed), "8", "2"]
     env = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
 
     subprocess.run(command, cwd=ROOT, env=env | {"HYPOTHESIS_STORAGE_DIRECTORY": str(tmp_path)}, check=True)
