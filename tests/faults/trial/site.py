@@ -110,8 +110,8 @@ class Site(ExitStack):
         """Returns the settings by which it is reached."""
         home, *disks = (self.enter_context(Disk(1536)) for _ in range(nodes + 1))
         for number, disk in enumerate(disks, 1):
-            (disk.path / "nats").mkdir()
-            (home.path / f"nats-{number}").symlink_to(disk.path / "nats")
+            (folder := disk.path / f"nats-{number}").mkdir()
+            (home.path / folder.name).symlink_to(folder)
         self.cluster = Cluster(home.path, nodes)
         links = [self.link("NATS", node) for node in self.cluster.nodes]
         for node, link in zip(self.cluster.nodes, links, strict=True):
