@@ -27,6 +27,7 @@ COPY deploy/healthcheck.py /opt/headrace/healthcheck.py
 ENV PATH=/opt/headrace/bin:$PATH \
     HOME=/var/lib/headrace \
     HEADRACE_HOST=0.0.0.0 \
+    HEADRACE_LOG_FORMAT=json \
     HEADRACE_MONITOR_PORT=9464
 WORKDIR /var/lib/headrace
 USER 65534:65534
