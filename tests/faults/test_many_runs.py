@@ -126,6 +126,6 @@ def test_a_thousand_short_runs_leave_nothing_behind(new_stack, new_database):
     print(*(f"| {name} | {warm[name]} | {last[name]} |" for name in warm), sep="\n")
     assert "deadlock" not in (stack.dir / "postgres.log").read_text()
     assert last["JetStream streams"] == warm["JetStream streams"]
-    # Pools and caches may still fill. One descriptor or 100 kB for each run would be far more.
+    # Pools and caches may still fill. One descriptor or 50 kB for each run would be far more.
     for name, count in last.items():
-        assert count <= warm[name] + (64 if name.startswith("MB") else 16), name
+        assert count <= warm[name] + (24 if name.startswith("MB") else 8), name

@@ -5,6 +5,7 @@ import shutil
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
+import httpx
 import nats
 import pytest
 
@@ -13,6 +14,7 @@ from headrace.settings import Settings
 from headrace.store import Store, logs, outbox, services
 from headrace.store.migrations import migrate
 from headrace_cli.child import Child
+from headrace_cli.ports import free_port
 from headrace_cli.servers import NatsServer
 from headrace_cli.services import HEADRACE_COMMAND
 from headrace_cli.stack.background import isolated_environment
@@ -27,6 +29,7 @@ class Scene:
     database: Database
     server: NatsServer
     client: nats.NATS
+    monitor_port: int  # Of the last service.
 
     async def send(self, subject, report):
         await self.client.publish(subject, report.model_dump_json().encode())
@@ -78,6 +81,7 @@ async def scene(new_database, tmp_path, request):
             "HEADRACE_NATS_URL": server.url,
         }
         for _ in range(count):
+            env = env | {"HEADRACE_MONITOR_PORT": str(port := free_port())}
             child = Child("stats", [*HEADRACE_COMMAND, "serve", "stats"], env, log=tmp_path / "stats.log")
             child.start()
             cleanup.callback(child.stop)
@@ -88,7 +92,8 @@ async def scene(new_database, tmp_path, request):
 
         await wait_until_async(all_alive)
         client = await nats.connect(server.url, reconnect_time_wait=0.05, max_reconnect_attempts=-1)
-        yield Scene(await StoredRun.create(store, settings, reporting_interval=1), database, server, client)
+        run = await StoredRun.create(store, settings, reporting_interval=1)
+        yield Scene(run, database, server, client, port)
         await client.close()
         await store.close()
     assert "Traceback" not in (tmp_path / "stats.log").read_text()
@@ -186,3 +191,20 @@ async def test_a_nats_that_comes_back_empty_gets_its_streams_and_the_states_that
     config = (await scene.client.jsm().stream_info("headrace-stats")).config
     assert (config.storage, config.max_age) == ("file", 24 * 3600)
     assert config.max_bytes > 0
+
+
+@pytest.mark.exhaustive
+async def test_a_service_is_unhealthy_for_as_long_as_jetstream_refuses_its_events(scene):
+    def cause():
+        return httpx.get(f"http://127.0.0.1:{scene.monitor_port}/health", trust_env=False).json().get("cause")
+
+    manager = scene.client.jsm()
+    await scene.until("state", 1)
+    config = (await manager.stream_info("headrace-stats")).config
+    await manager.update_stream(config.evolve(max_msg_size=1))
+    await scene.run.become("PAUSED")
+    assert "JetStream does not take our events" in await wait_until_async(cause)
+
+    await manager.update_stream(config)
+    await wait_until_async(lambda: not cause())
+    assert (await scene.until("state", 2))[-1]["status"] == "PAUSED"
