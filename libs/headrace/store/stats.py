@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
-from itertools import zip_longest
 from typing import Any, Literal
 
 from sqlalchemy import ARRAY, BigInteger, Executable, Row, Text, any_, bindparam, case, func, select
@@ -171,8 +170,9 @@ def _stats(run: Record, tables: list[Record], done: list[Record]) -> Stats:
 
 
 def _table(run: Record, table: Record, done: list[Record], rows_ahead: int) -> TableStats:
-    columns = list(zip(*done, strict=True))[len(_GROUPS) :]
-    counts = dict(zip_longest(("chunks_completed", "changes", *_COUNTS), map(sum, columns), fillvalue=0))
+    names = ("chunks_completed", "changes", *_COUNTS)
+    columns = list(zip(*done, strict=True))[len(_GROUPS) :] or [()] * len(names)
+    counts: dict[str, Any] = dict(zip(names, map(sum, columns), strict=True))
     counts["rows"] -= counts["changes"]
     return TableStats(
         name=table.label,
