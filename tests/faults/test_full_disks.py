@@ -39,10 +39,11 @@ def disk():
         yield made
 
 
-def wait_for_room(run):
-    """An error that is tried again for ever has this remedy."""
-    wait_for(run, lambda: sum("Make room there" in each for each in run.retries) > 1)
-    assert all("Make room there" in each or "was lost" in each for each in run.retries), run.retries
+def wait_for_room(run, server):
+    """An error that is tried again for ever has this remedy. MariaDB may crash before it refuses twice."""
+    wait_for(run, lambda: sum("Make room there" in each for each in run.retries) > server.child.running)
+    causes = ("Make room there", "was lost", *["Cannot connect"] * (not server.child.running))
+    assert all(any(cause in each for cause in causes) for each in run.retries), run.retries
 
 
 @pytest.mark.parametrize("room", [0, 300_000], ids=["at once", "amid rows"])
@@ -57,7 +58,10 @@ def test_a_load_into_a_database_waits_for_room(disk, loads, new_database, engine
         with disk.full():
             spare.unlink()
             run = loads.start(loads.configure(source, target))
-            wait_for_room(run)
+            wait_for_room(run, server)
+        if not server.child.running:
+            server.child.wait_or_kill(0)
+            server.start()
 
         run.finished()
         assert_same_values(source, target)

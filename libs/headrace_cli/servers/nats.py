@@ -11,7 +11,8 @@ from headrace_cli.servers import debian
 from headrace_cli.servers.programs import Package
 from headrace_cli.servers.server import Server
 
-_MEMORY_STORE_BYTES = 1 << 30
+# Left to itself, it would size the file store by the room on its disk as it starts, which may be none.
+_STORE_BYTES = {"max_memory_store": 1 << 30, "max_file_store": 10 << 30}
 
 
 class NatsServer(Server):
@@ -66,6 +67,6 @@ class NatsServer(Server):
             **self.settings,
             "listen": f"{self.host}:{self.port}",
             "authorization": {"user": self.user, "password": self.password},
-            "jetstream": {"store_dir": str(self._home / "data"), "max_memory_store": _MEMORY_STORE_BYTES},
+            "jetstream": {"store_dir": str(self._home / "data"), **_STORE_BYTES},
         }
         self._write("nats.conf", json.dumps(settings, indent=2, ensure_ascii=False))
