@@ -22,7 +22,7 @@ from headrace.lanes.transport import open_lanes
 from headrace.messages.events import StateEvent, event_subject
 from headrace.settings import Settings
 from headrace_cli.watch.following import Follower
-from headrace_stats.jetstream import JetStream
+from headrace_stats.jetstream import CONSUMER, REPORTS, JetStream
 from tests.support.clusters import running_cluster
 from tests.support.commands import finish, headrace, read_until, start_headrace
 from tests.support.waiting import wait_until_async
@@ -157,7 +157,7 @@ async def test_watch_and_the_example_replay_and_follow_with_only_the_subscribers
 async def test_a_follower_misses_and_repeats_nothing_when_a_node_or_all_data_is_lost(cluster):
     said, follower = [], Follower("headrace.stats.*.*", replay=False)
     async with (
-        publishing(settings_of(cluster.env)) as (_, publish),
+        publishing(settings_of(cluster.env)) as (client, publish),
         aclosing(follower.events(settings_of(cluster.subscriber_env), said.append, follow=True)) as events,
     ):
 
@@ -170,6 +170,10 @@ async def test_a_follower_misses_and_repeats_nothing_when_a_node_or_all_data_is_
         await wait_until_async(lambda: said)
         await publish("stream_first", "READY")
         assert (await first).seq == 2
+        # In NATS 2.9.10, a consumer that has never delivered may not catch up on a node that was killed.
+        reports = await client.jetstream().subscribe(REPORTS, queue=CONSUMER)
+        await client.jetstream().publish(REPORTS.replace("*", "stream_first"), b"{}")
+        await (await reports.next_msg(30)).ack_sync(30)
         for number in range(3):
             leader = await wait_until_async(lambda: cluster.leaders().get("headrace-stats"))
             leader.kill()
