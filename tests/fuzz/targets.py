@@ -235,7 +235,7 @@ def json_records(data, chance, schema, options):
         _judged(decoder.records(blocks.array(pa.array([b"x", data])[1:])))
 
 
-@raises(TooMuch)
+@raises(TooMuch, Refused)
 def json_texts(data, chance):
     values = blocks.column(data, chance)
     keys = pa.repeat(chance.choice(["a", "é", "", 0, 2, -1, 2**63 - 1, -(2**63)]), len(values))
