@@ -28,6 +28,7 @@ from headrace.formats.changes import Changes
 from headrace.lanes import frames
 from headrace.lanes.frames import Frame
 from headrace.lanes.names import STREAM_BYTES, WINDOW_BYTES, Lane
+from headrace.lanes.squeezing import expand, expanded_size, squeeze
 from headrace.lanes.wire import Intake, Message, publish
 from headrace.messages.progress import Mark
 from headrace.settings import Settings
@@ -51,7 +52,7 @@ class _Part(IntEnum):
 class _Answer(Model):
     """All that a receiver has to say. Each repeats the earlier ones, so losing one does no harm."""
 
-    credit: int = 0  # Bytes, from the start of the lane.
+    credit: int = 0  # Bytes before squeezing, from the start of the lane.
     settled: int = 0  # How many marks it has dealt with.
     returned: tuple[int, ...] = ()  # The numbers of the marks whose chunks it needs again.
 
@@ -124,13 +125,14 @@ class Sender:
         self._marks += isinstance(frame, Mark) or (isinstance(frame, Changes) and frame.position is not None)
         traceparent = tracing.recorded_traceparent() if isinstance(frame, Mark) else None
         count = -(-len(data) // self._most)
-        size = -(-len(data) // count)
+        size = -(-len(data) // (8 * count)) * 8  # Squeezing needs Arrow's words whole.
         for start in range(0, len(data), size):
             part = data[start : start + size]
             # Marks need no room, but nothing is sent before the first credit says that the lane exists.
             await self._until_granted(self._sent + len(part) if isinstance(frame, _PLENTIFUL) else 1)
             self._sent += len(part)
-            await self._send_part(_Part.LAST if start + size >= len(data) else _Part.MORE, part, traceparent)
+            kind = _Part.LAST if start + size >= len(data) else _Part.MORE
+            await self._send_part(kind, squeeze(part), traceparent)
 
     async def _send_part(
         self, kind: _Part, part: bytes | memoryview = b"", traceparent: str | None = None
@@ -177,11 +179,11 @@ class Receiver:
                 raise Interrupted("NATS lost rows on their way; they will be read again.")
             if kind != _Part.HEARTBEAT:
                 parts.append(message.data[_PREFIX.size :])
-                self._answer = self._answer.but(credit=self._answer.credit + len(parts[-1]))
+                self._answer = self._answer.but(credit=self._answer.credit + expanded_size(parts[-1]))
                 await self._grant()
             if kind == _Part.LAST:
                 self.origin = tracing.Context.parse(message.traceparent)
-                return frames.decode(b"".join(parts))
+                return frames.decode(expand(parts))
 
 
 class Lanes:
