@@ -60,7 +60,7 @@ def decode_mysql(row):
 def test_copy_rows_decode_to_what_was_encoded_also_from_a_slice():
     assert decode_copy(COPY_ROWS) == BATCH
     assert decode_copy(binary_copy.encode_rows(BATCH[1:].columns, bytes(6))) == BATCH[1:]
-    assert decode_copy(unpack(joined(binary_copy.pack_rows(COPY_ROWS, 6)[2:]), len(BATCH) - 2)) == BATCH[2:]
+    assert decode_copy(unpack(joined(binary_copy.pack_rows(COPY_ROWS, 6)[:2]), 2)) == BATCH[:2]
 
 
 def test_packed_rows_unpack_to_the_same_bytes_whatever_their_lengths():
@@ -69,8 +69,26 @@ def test_packed_rows_unpack_to_the_same_bytes_whatever_their_lengths():
 
     packed = binary_copy.pack_rows(rows, 2)
 
-    assert packed[3].as_py().startswith(b"\2" + values[3].as_py() + b"\xfe" + (297).to_bytes(4))
+    assert packed[3].as_py().startswith(b"\x20" + values[3].as_py() + b"\xfe" + (297).to_bytes(4))
     assert unpack(joined(packed), len(values), 2) == rows
+
+
+def test_packed_fields_leave_out_what_they_share_with_those_above():
+    chance = random.Random(1)
+    values = [bytes(chance.choices(b"\0\1", (30, 1), k=chance.randrange(18))) for _ in range(5000)]
+    columns = [
+        pa.array(values),
+        pa.array([chance.choice([None, each]) for each in values]),
+        pa.arange(0, 5000),
+    ]
+    rows = binary_copy.encode_rows(columns, bytes(3))
+
+    packed = binary_copy.pack_rows(rows, 3)
+
+    assert packed[2].as_py().endswith(b"\x87\2")
+    assert unpack(joined(packed), 5000, 3) == rows
+    with pytest.raises(ValueError, match="COPY"):
+        unpack(joined(packed[2:]), 4998, 3)
 
 
 def test_a_mysql_row_cut_short_anywhere_is_refused():

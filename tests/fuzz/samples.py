@@ -10,6 +10,7 @@ from headrace.connectors.postgres import binary_copy
 from headrace.formats.json.decoding import ANY_VALUE
 from headrace.formats.schemas import JSON
 from headrace.formats.text import joined
+from headrace.lanes.squeezing import squeeze
 from headrace.sql.operators.state.bags import Bags
 from headrace.sql.operators.state.packing import pack
 from headrace.sql.operators.state.sums import Sums
@@ -84,6 +85,10 @@ def _of_servers():
         "packed_copy_rows": [
             (bytes(joined(binary_copy.pack_rows(rows, 6))), 3, 6),
             (bytes(joined(binary_copy.pack_rows(long, 1))), 2, 1),
+        ],
+        "copy_messages": [(b"H\0\0\0\5\1" + (b"d\0\0\0\x09hello" * 3) + b"c\0\0\0\4Z\0\0\0\5I",)],
+        "squeezed_parts": [
+            (bytes(squeeze(struct.pack(f"<{count}q", *range(count)))),) for count in (1, 512, 1030)
         ],
         "nats_messages": [(SENT,), (b"HMSG c 0 r 12 14\r\nNATS/1.0\r\n\r\nhi\r\n",)],
         "database_encoders": [(bits, kind) for bits in _BITS for kind in _CARRIERS],

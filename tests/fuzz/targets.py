@@ -30,6 +30,7 @@ from headrace.formats.json.results import TooMuch
 from headrace.formats.parts import delimited, murmur
 from headrace.formats.protobuf import records as protobuf
 from headrace.formats.records import RecordReader, RecordWriter
+from headrace.lanes import squeezing
 from headrace.sql.operators.state import packing
 from headrace.sql.operators.state.arrays import hash_buckets
 from headrace.sql.operators.state.bags import Bags, entries
@@ -204,6 +205,21 @@ def copy_rows(data, chance, schema):
 @raises(ValueError)
 def packed_copy_rows(data, chance, rows, fields):
     bytes(binary_copy.unpack_rows(blocks.view(data), rows, fields))
+
+
+@raises(ValueError)
+def copy_messages(data, chance):
+    rows, end = binary_copy.unwrap_rows(
+        blocks.view(data), chance.choice([0, 0, 0, 7]), chance.choice([9, 999])
+    )
+    assert rows <= end <= len(data)
+
+
+@raises(ValueError)
+def squeezed_parts(data, chance):
+    whole = data * chance.choice([1, 9])
+    assert squeezing.expand([blocks.view(squeezing.squeeze(blocks.view(whole)))]) == whole
+    bytes(squeezing.expand([blocks.view(data)]))
 
 
 @raises(ValueError)

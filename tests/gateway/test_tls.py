@@ -12,6 +12,7 @@ from tests.gateway.bodies import PASSWORD, config_body, connection_body, ok, ref
 from tests.support.certificates import CA, OTHER_CA, SERVER, issue
 from tests.support.databases import MySQLDatabase, PostgresDatabase
 from tests.support.servers import MYSQL_VERSION, POSTGRES_VERSION, running
+from tests.support.tables import fill
 
 CLIENT, OUTSIDER = issue("certified", CA), issue("certified", OTHER_CA)
 
@@ -99,20 +100,21 @@ def test_a_client_certificate_is_shown_and_its_key_is_kept_secret(http, secured)
 
 
 def test_a_load_runs_over_tls_at_both_ends(http, loads, secured):
-    secured.admin.execute("CREATE TABLE items (id int PRIMARY KEY); INSERT INTO items VALUES (1), (2)")
+    secured.admin.execute("CREATE TABLE items (id int PRIMARY KEY, body text)")
+    fill(secured.admin, "items", rows := [(number, f"{number:04}" * 2000) for number in range(1000)])
     secured.admin.execute(f"GRANT SELECT ON items TO {secured.user}")
     ssl = {"mode": "verify-full", "ca": CA.pem}
     connection_id = ok(http.post("/connections", json=connection_body(secured, ssl=ssl)))["id"]
     body = config_body(connection_id, connection_id)
     body["source"]["connections"][0] |= {
         "tables": [],
-        "queries": [{"name": "twin", "query": "SELECT id FROM items"}],
+        "queries": [{"name": "twin", "query": "SELECT id, body FROM items"}],
     }
     body["target"]["spec"]["db"]["database"] = secured.name
 
     loads.start(ok(http.post("/stream-configs", json=body))["id"]).finished()
 
-    assert secured.admin.column("SELECT id FROM twin ORDER BY id") == [1, 2]
+    assert secured.admin.rows("SELECT id, body FROM twin ORDER BY id") == rows
 
 
 def test_require_never_falls_back_to_plain_text(http, new_database):

@@ -15,7 +15,7 @@ Values: TypeAlias = pa.Array  # One column of a batch.
 
 BATCH_BYTES = 3 << 20
 
-# Of a batch whose rows stay in an engine's own wire format.
+# Of a batch whose rows stay in an engine's own wire format. It may be cut short, but not filtered.
 VERBATIM = pa.schema([pa.field("row", pa.binary(), nullable=False)])
 
 _PLAIN = {

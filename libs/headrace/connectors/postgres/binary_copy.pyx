@@ -4,7 +4,7 @@ from libc.stdint cimport (
     INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t,
     uint64_t,
 )
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy, memmove, memset
 
 from headrace.formats.columns cimport (
     BOOLEAN, DATE, DAY, DECIMAL, DECIMAL_NAN, DURATION, FLOAT32, INSTANT, INT16, INT32, LATE_DAYS, TEXT,
@@ -21,15 +21,24 @@ cdef extern from *:
     """
     uint32_t swap32 "__builtin_bswap32"(uint32_t) noexcept nogil
     uint64_t swap64 "__builtin_bswap64"(uint64_t) noexcept nogil
+    int trailing_zeros "__builtin_ctzll"(uint64_t) noexcept nogil
     const int64_t EPOCH_MICROSECONDS "HR_EPOCH_MICROSECONDS"
 
 cdef enum:
     EPOCH_DAYS = 10957  # PostgreSQL counts from the year 2000.
     NEGATIVE = 0x4000
     NOT_A_NUMBER = 0xC000
-    LONG_FIELD = 254  # In packed rows, this length says that the true one follows.
+    MOST_FIELDS = 1664
+    # In packed rows, a field that is not short starts with one of the three.
+    SHORT = 14
+    MIDDLE_FIELD = 253  # Its length follows in one byte.
+    LONG_FIELD = 254  # In four.
     NULL_FIELD = 255
     SLACK = 16
+
+cdef struct Field:
+    const uint8_t* start
+    int32_t size
 
 # The types whose binary form is more than the text that carries them.
 cpdef enum Wrapping:
@@ -70,6 +79,33 @@ cdef inline const uint8_t* row_start(const uint8_t* at, const uint8_t* end, int 
     if end - at < 2 or read_integer(at, 2) != fields:
         malformed("a COPY row has the wrong number of fields")
     return at + 2
+
+
+def unwrap_rows(uint8_t[::1] data, size_t rows, size_t most):
+    """Move what the messages from `rows` on carry down to there. Gives where the rows and the rest now end.
+
+    It halts at a message that is cut short or calls for an answer, and at further rows once there are `most`.
+    """
+    if rows > <size_t>data.shape[0]:
+        raise ValueError("the offset is past the data")
+    cdef uint8_t* start = &data[0]
+    cdef const uint8_t* at = start + rows
+    cdef const uint8_t* end = start + data.shape[0]
+    cdef int64_t length
+    # Besides rows: the copy's start and end, the statement's end, a notice, a setting.
+    while end - at >= 5 and (at[0] == c'd' and rows < most or at[0] in b"HcCNS"):
+        length = read_integer(at + 1, 4)
+        if length < 4:
+            malformed("a COPY message has an impossible length")
+        if length >= end - at:
+            break
+        if at[0] == c'd':
+            memmove(start + rows, at + 5, length - 4)
+            rows += length - 4
+        at += 1 + length
+    if at != start + rows:
+        memmove(start + rows, at, end - at)
+    return rows, rows + (end - at)
 
 
 cdef int decode_numeric(Builder* column, const uint8_t* at, int32_t size) except -1 nogil:
@@ -146,27 +182,57 @@ cdef inline uint8_t* copy_field(
     return out + size
 
 
+cdef inline int32_t shared_start(const uint8_t* one, const uint8_t* other) noexcept nogil:
+    """How many of their first `SLACK` bytes agree, up to 15."""
+    cdef uint64_t[2] ours, theirs
+    memcpy(ours, one, SLACK)
+    memcpy(theirs, other, SLACK)
+    cdef uint64_t low = ours[0] ^ theirs[0], high = ours[1] ^ theirs[1] | <uint64_t>1 << 63
+    return (trailing_zeros(low) if low else 64 + trailing_zeros(high)) // 8
+
+
 def pack_rows(const uint8_t[::1] data, int fields):
-    """Whole rows as a binary array with one value each. A short field's length takes one byte, not four."""
+    """Whole rows as a binary array with one value each. Only all of them from the first can be unpacked.
+
+    A short field starts with one byte: its length, and how many bytes it shares with the field above.
+    """
     cdef const uint8_t* at = &data[0]
     cdef const uint8_t* end = at + data.shape[0]
     cdef Output offsets = Output(), packed = Output()
-    cdef int32_t offset = 0, size
-    cdef size_t most = data.shape[0] + data.shape[0] // LONG_FIELD
-    if most > INT32_MAX:
-        raise OverflowError("a batch holds 2 GB at most")
+    cdef Field[MOST_FIELDS] above
+    cdef int32_t offset = 0, size, shared
+    cdef int index
+    cdef size_t most = data.shape[0] + data.shape[0] // 256
+    if most > INT32_MAX or not 0 <= fields <= MOST_FIELDS:
+        raise OverflowError("a batch holds 2 GB at most, in as many fields as a query can have")
     cdef uint8_t* out = reserve(&packed.content, most + SLACK)
     with nogil:
+        for index in range(fields):
+            above[index] = Field(at, 0)
         append(&offsets.content, &offset, 4)
         while at < end:
             at = row_start(at, end, fields)
-            for _ in range(fields):
-                size = field_size(at, end)
-                out[0] = NULL_FIELD if size < 0 else min(size, LONG_FIELD)
-                out = write_integer(out + 1, size, 4) if size >= LONG_FIELD else out + 1
-                size = max(size, 0)
-                out = copy_field(out, at + 4, size, end)
-                at += 4 + size
+            for index in range(fields):
+                size, shared = field_size(at, end), 0
+                at += 4
+                if size < 0:
+                    out[0] = NULL_FIELD
+                    out += 1
+                    continue
+                if size <= SHORT:
+                    if end - at >= SLACK:
+                        shared = min(shared_start(at, above[index].start), size, above[index].size)
+                    out[0] = size << 4 | shared
+                    out += 1
+                elif size < 256:
+                    out[0], out[1] = MIDDLE_FIELD, size
+                    out += 2
+                else:
+                    out[0] = LONG_FIELD
+                    out = write_integer(out + 1, size, 4)
+                out = copy_field(out, at + shared, size - shared, end)
+                above[index] = Field(at, size)
+                at += size
             offset = <int32_t>(out - packed.content.data)
             append(&offsets.content, &offset, 4)
         packed.content.size = offset
@@ -179,25 +245,38 @@ def unpack_rows(const uint8_t[::1] data, int64_t rows, int fields):
     cdef const uint8_t* at = &data[0]
     cdef const uint8_t* end = at + data.shape[0]
     cdef Output output = Output()
-    cdef uint8_t* out = reserve(&output.content, data.shape[0] + rows * (2 + 3 * fields) + SLACK)
-    cdef int32_t size
+    cdef Field[MOST_FIELDS] above
+    cdef int32_t size, shared
+    cdef int index, head
+    if not 0 <= fields <= MOST_FIELDS:
+        malformed("a COPY row has the wrong number of fields")
+    cdef size_t most = data.shape[0] + rows * (2 + (3 + SHORT) * fields)
+    cdef uint8_t* out = reserve(&output.content, most + 2 * SLACK)
     with nogil:
+        for index in range(fields):
+            above[index] = Field(out, 0)
         for _ in range(rows):
             out = write_integer(out, fields, 2)
-            for _ in range(fields):
-                size = at[0] if at < end else LONG_FIELD
+            for index in range(fields):
+                head = at[0] if at < end else LONG_FIELD
                 at += at < end
-                if size == LONG_FIELD:
-                    size = field_size(at, end)
+                size, shared = head >> 4, head & 15
+                if head == NULL_FIELD:
+                    out = write_integer(out, -1, 4)
+                    continue
+                if head == MIDDLE_FIELD and at < end:
+                    size, shared = at[0], 0
+                    at += 1
+                elif size > SHORT:
+                    size, shared = field_size(at, end), 0
                     at += 4
-                elif size == NULL_FIELD:
-                    size = -1
-                elif size > end - at:
+                if shared > size or shared > above[index].size or size - shared > end - at:
                     malformed("a COPY field runs past the end of its data")
                 out = write_integer(out, size, 4)
-                size = max(size, 0)
-                out = copy_field(out, at, size, end)
-                at += size
+                memmove(out, above[index].start, SLACK)
+                above[index] = Field(out, size)
+                out = copy_field(out + shared, at, size - shared, end)
+                at += size - shared
         if at != end:
             malformed("a COPY row has the wrong number of fields")
         output.content.size = out - output.content.data

@@ -12,6 +12,7 @@ from headrace.connectors.database.fitting import BadValues, unknown_labels
 from headrace.connectors.database.loader import Destination, Loader
 from headrace.connectors.database.session import Fault, ServerRefused
 from headrace.connectors.postgres.binary_copy import Wrapping, encode_rows, unpack_rows
+from headrace.connectors.postgres.copying import HEADER, write_message
 from headrace.connectors.postgres.editor import PostgresEditor
 from headrace.connectors.postgres.session import PostgresSession
 from headrace.connectors.postgres.upserts import STAGING, Upsert
@@ -19,9 +20,6 @@ from headrace.formats.arrow import Values, carrier
 from headrace.formats.text import Style, as_text, has_nul, joined
 from headrace.tables import Column, Kind, Note
 from headrace.turns import aside
-
-HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
-TRAILER = b"\xff\xff"
 
 _TEXT_ROWS = Style(
     separator=b"\t",
@@ -126,7 +124,8 @@ class PostgresLoader(Loader):
             if binary:
                 yield HEADER  # No trailer is needed: the protocol ends the data.
             for start in range(0, len(data), _SEND_BYTES):
-                yield data[start : start + _SEND_BYTES]
+                write_message(self._session, b"d", data[start : start + _SEND_BYTES])
+                yield b""  # asyncpg then waits for room, and sees whether the server has refused.
 
         with self._session.translated():
             status = await self._session.driver.copy_to_table(

@@ -139,6 +139,11 @@ class PostgresSession(Session):
         place = f", column {error.column_name}" if error.column_name else error.context
         return ServerRefused(message[:600], fault, place or "")
 
+    def error_of(self, message: bytes) -> HeadraceError:
+        """What an ErrorResponse says."""
+        fields = {part[:1]: part[1:] for part in message[5:].decode(errors="replace").split("\0") if part}
+        return self.translate(asyncpg.PostgresError.new(fields))
+
     async def fetch(self, sql: str, *arguments: object) -> list[Any]:
         with self.translated():
             return await self.driver.fetch(sql, *arguments)

@@ -9,12 +9,12 @@ import pyarrow as pa
 from headrace.connectors.contract import Emit, Notify, Snapshot
 from headrace.connectors.database.queries import select
 from headrace.connectors.database.session import explained
-from headrace.connectors.database.snapshot import NAP_SECONDS, TRICKLE_BYTES, DatabaseSnapshot
+from headrace.connectors.database.snapshot import DatabaseSnapshot
 from headrace.connectors.postgres.binary_copy import Decoder, pack_rows
-from headrace.connectors.postgres.loader import HEADER, TRAILER
+from headrace.connectors.postgres.copying import read_rows
 from headrace.connectors.postgres.session import PostgresSession
 from headrace.connectors.postgres.wal.places import log_end
-from headrace.formats.arrow import BATCH_BYTES, VERBATIM, carrier, schema_of
+from headrace.formats.arrow import VERBATIM, carrier, schema_of
 from headrace.messages.layout import Route
 from headrace.messages.log import Moment
 from headrace.messages.progress import Chunk
@@ -59,8 +59,6 @@ class PostgresSnapshot(DatabaseSnapshot[PostgresSession]):
         columns = [extract.table.columns[index] for index in route.columns]
         outputs = [session.quote(c.name) if route.verbatim else output(session, c) for c in columns]
         decoder = None if route.verbatim else Decoder(schema_of(columns))
-        pending: list[bytes | memoryview] = []
-        size, skip = 0, len(HEADER)
 
         def decode(data: memoryview) -> pa.RecordBatch:
             if decoder is None:
@@ -68,29 +66,10 @@ class PostgresSnapshot(DatabaseSnapshot[PostgresSession]):
             decoder.feed(data)
             return decoder.take()
 
-        async def flush(*, last: bool) -> None:
-            nonlocal size, skip
-            data = memoryview(b"".join(pending))[skip : -len(TRAILER) if last else None]
-            pending.clear()
-            size = skip = 0
-            if data:
-                await emit(await aside(len(data), decode, data))
+        async def take(data: memoryview) -> None:
+            await emit(await aside(len(data), decode, data))
 
-        async def collect(data: bytes) -> None:
-            # The server sends each row as one message, and asyncpg hands over whole messages.
-            nonlocal size
-            if size >= BATCH_BYTES:
-                with session.vigil.resting():
-                    await flush(last=False)
-            pending.append(data)
-            size += len(data)
-            if len(data) < TRICKLE_BYTES < size:
-                await asyncio.sleep(NAP_SECONDS)
-
-        with session.translated():
-            query = select(session, extract, outputs, chunk, limit)
-            await session.driver.copy_from_query(query, output=collect, format="binary")
-        await flush(last=True)
+        await read_rows(session, select(session, extract, outputs, chunk, limit), take)
 
 
 def output(session: PostgresSession, column: Column) -> str:

@@ -5,8 +5,7 @@ import struct
 import time
 from contextlib import suppress
 
-import asyncpg
-
+from headrace.connectors.postgres.copying import write_message
 from headrace.connectors.postgres.session import PostgresSession
 from headrace.connectors.postgres.wal.places import EPOCH_SECONDS
 
@@ -88,26 +87,17 @@ class Link(asyncio.Protocol):
             self._resume()
         return data
 
-    def _send(self, letter: bytes, body: bytes) -> None:
-        if not self._transport.is_closing():
-            self._transport.write(letter + struct.pack(">i", len(body) + 4) + body)
-
     def command(self, sql: str) -> None:
-        self._send(b"Q", sql.encode() + b"\0")
+        write_message(self._session, b"Q", sql.encode() + b"\0")
 
     def report(self, order: int, *, answer: bool = False) -> None:
         """Say that we live, and need nothing before `order`."""
         now = int((time.time() - EPOCH_SECONDS) * 1e6)
-        self._send(b"d", struct.pack(">cqqqq?", b"r", order, order, order, now, answer))
-
-    def error_of(self, message: bytes) -> Exception:
-        """What an ErrorResponse says."""
-        fields = {part[:1]: part[1:] for part in message[5:].decode(errors="replace").split("\0") if part}
-        return self._session.translate(asyncpg.PostgresError.new(fields))
+        write_message(self._session, b"d", struct.pack(">cqqqq?", b"r", order, order, order, now, answer))
 
     async def close(self, seconds: float) -> None:
         """Leave, and give the server a moment to take in the last report and free the slot."""
-        self._send(b"X", b"")
+        write_message(self._session, b"X", b"")
         with suppress(Exception):
             async with asyncio.timeout(seconds):
                 while True:

@@ -177,7 +177,7 @@ class PostgresLog:
             case b"c" | b"C":
                 raise self._session.lost("the server is shutting down")
             case b"E":
-                error = self._link.error_of(message)
+                error = self._session.error_of(message)
                 if not isinstance(error, ServerRefused):
                     raise error
                 await Slots(self._session, self._watch.setup).require_free(position_at(self._given))

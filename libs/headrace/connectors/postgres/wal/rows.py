@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from headrace.connectors.database.presence import presence_of, spread, with_presence
 from headrace.connectors.postgres.binary_copy import Decoder
-from headrace.connectors.postgres.loader import HEADER, TRAILER
+from headrace.connectors.postgres.copying import read_rows
 from headrace.connectors.postgres.session import PostgresSession
 from headrace.connectors.postgres.snapshot import output
 from headrace.connectors.postgres.wal.forms import State
@@ -43,17 +43,12 @@ def inline(session: PostgresSession, columns: Sequence[Column], rows: pa.RecordB
 
 async def fetch(session: PostgresSession, columns: Sequence[Column], rest: str) -> pa.RecordBatch:
     """`columns` as a load reads them. `rest` starts with FROM."""
-    pieces: list[bytes] = []
-
-    async def collect(data: bytes) -> None:
-        pieces.append(data)
-
-    query = f"SELECT {', '.join(output(session, column) for column in columns)} {rest}"
-    with session.translated():
-        await session.driver.copy_from_query(query, output=collect, format="binary")
     decoder = Decoder(schema_of(columns))
-    if data := memoryview(b"".join(pieces))[len(HEADER) : -len(TRAILER)]:
+
+    async def take(data: memoryview) -> None:
         decoder.feed(data)
+
+    await read_rows(session, f"SELECT {', '.join(output(session, each) for each in columns)} {rest}", take)
     return decoder.take()
 
 

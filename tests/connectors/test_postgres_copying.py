@@ -1,0 +1,97 @@
+"""COPY's rows, as read past the driver."""
+
+import asyncio
+import struct
+
+import pytest
+
+from headrace.connectors.database.session import ServerRefused
+from headrace.connectors.postgres.copying import HEADER, read_rows
+from headrace.connectors.postgres.session import connect
+from headrace.errors import Interrupted
+from headrace.formats.arrow import BATCH_BYTES
+from headrace.messages.connections import Server
+
+ENDLESS = "SELECT repeat('x', 1000), generate_series(1, 2000000000)"
+
+
+@pytest.fixture
+def database(new_database):
+    return new_database("postgres")
+
+
+@pytest.fixture
+async def session(database, connection_to):
+    async with await connect(connection_to(database).read(Server), database.name, "source", None) as opened:
+        yield opened
+
+
+async def batches(session, query):
+    taken = []
+
+    async def take(rows):
+        await asyncio.sleep(0)  # What is lent must stay as it is meanwhile.
+        taken.append(bytes(rows))
+
+    await read_rows(session, query, take)
+    return taken
+
+
+async def test_rows_of_any_size_come_as_libpq_gives_them(session, database):
+    database.execute(
+        "CREATE FUNCTION loud(n int) RETURNS int LANGUAGE plpgsql AS"
+        " $$ BEGIN RAISE WARNING 'row %', n; RETURN n; END $$"
+    )
+    filling = BATCH_BYTES - len(HEADER) - 6  # With this, the batch is full just before the trailer.
+    queries = [
+        "SELECT 1 WHERE false",
+        "SELECT FROM generate_series(1, 3)",
+        "SELECT (-1)::int2",  # It ends like the trailer.
+        "SELECT loud(n) FROM generate_series(1, 2000) n",
+        "SELECT n, repeat(md5(n::text), n % 20) FROM generate_series(1, 40000) n",
+        "SELECT repeat('x', n) FROM unnest('{1, 9000000, 2, 5000000, 3}'::int[]) n",
+        *(f"SELECT repeat('x', {size})" for size in range(filling - 3, filling + 2)),
+    ]
+    for query in queries:
+        with database.connection.cursor().copy(f"COPY ({query}) TO STDOUT (FORMAT binary)") as copy:
+            expected = b"".join(map(bytes, copy))[len(HEADER) : -2]
+
+        assert b"".join(await batches(session, query)) == expected, query
+
+
+async def test_a_batch_holds_whole_rows_and_is_not_much_larger_than_asked(session):
+    taken = await batches(session, "SELECT repeat('x', 94) FROM generate_series(1, 100000)")
+
+    assert len(taken) == 4
+    assert all(len(batch) % 100 == 0 and len(batch) < BATCH_BYTES + 100 for batch in taken)
+
+
+@pytest.mark.parametrize("rows", [1, 50_000])
+async def test_a_refusal_amid_rows_is_raised_and_leaves_the_connection_usable(session, rows):
+    with pytest.raises(ServerRefused, match="division by zero"):
+        await batches(session, f"SELECT repeat('x', 100), 1 / ({rows} - n) FROM generate_series(1, 60000) n")
+
+    assert await session.scalar("SELECT 7") == 7
+    assert await batches(session, "SELECT 7") == [struct.pack(">hii", 1, 4, 7)]
+
+
+async def test_a_connection_that_is_ended_amid_rows_is_an_outage(session, database):
+    pid = await session.scalar("SELECT pg_backend_pid()")
+
+    async def take(_):
+        database.admin.execute("SELECT pg_terminate_backend(%s)", [pid])
+
+    for _ in range(2):
+        with pytest.raises(Interrupted, match="was lost"):
+            await read_rows(session, ENDLESS, take)
+
+
+async def test_breaking_off_ends_the_connection(session):
+    async def take(_):
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        await read_rows(session, ENDLESS, take)
+
+    with pytest.raises(Interrupted, match="was lost"):
+        await session.scalar("SELECT 7")
