@@ -289,15 +289,17 @@ cdef inline uint8_t* encode_numeric(uint8_t* out, int128 value, int scale) noexc
     cdef int count = 0, odd = scale % 4, sign = NEGATIVE if value < 0 else 0
     if value == DECIMAL_NAN:
         rest, odd, sign = 0, 0, NOT_A_NUMBER
-    if odd:
+    if odd and rest >> 48:
         digits[0], count = take_digits(&rest, POWERS[odd]) * POWERS[4 - odd], 1
+    elif odd:  # A multiplication is much quicker, and here it cannot overflow.
+        rest = <uint64_t>rest * POWERS[4 - odd]
+        digits[0], count = take_digits(&rest, 10000), 1
     while rest:
         digits[count] = take_digits(&rest, 10000)
         count += 1
     out = write_integer(out, 8 + 2 * count, 4)
-    out = write_integer(out, count, 2)
-    out = write_integer(out, count - (scale + 3) // 4 - 1, 2)
-    out = write_integer(write_integer(out, sign, 2), scale, 2)
+    cdef uint64_t weight = <uint16_t>(count - (scale + 3) // 4 - 1)
+    out = write_integer(out, <uint64_t>count << 48 | weight << 32 | <uint64_t>sign << 16 | <uint16_t>scale, 8)
     while count:
         count -= 1
         out = write_integer(out, digits[count], 2)
@@ -350,26 +352,27 @@ def encode_rows(columns, const uint8_t[::1] wrappings):
     cdef const View* column
     cdef const uint8_t* value
     cdef uint8_t* out
-    cdef size_t size = 0
+    cdef const View* fields = views.columns
+    cdef int index, count = views.count
+    cdef size_t size = 0, room = 40 * count + 16  # For a row, without its texts.
     cdef int64_t row
-    cdef int index
     if wrappings.shape[0] != views.count:
         raise ValueError("each column needs one wrapping")
     with nogil:
-        reserve(buffer, views.rows * views.count * 14)
+        reserve(buffer, views.rows * count * 14)
         for row in range(views.rows):
-            buffer.size = write_integer(reserve(buffer, 8), views.count, 2) - buffer.data
-            for index in range(views.count):
-                column = &views.columns[index]
-                out = reserve(buffer, 64)
+            out = write_integer(reserve(buffer, room), count, 2)
+            for index in range(count):
+                column = &fields[index]
                 if is_null(column, row):
                     out = write_integer(out, -1, 4)
                 elif column.carrier >= TEXT:
                     value = bytes_at(column, row, &size)
-                    out = encode_bytes(reserve(buffer, size + 64), value, size, wrappings[index])
+                    buffer.size = out - buffer.data
+                    out = encode_bytes(reserve(buffer, size + room), value, size, wrappings[index])
                 elif column.carrier == DECIMAL:
                     out = encode_numeric(out, decimal_at(column, row), column.scale)
                 else:
                     out = encode_fixed(out, column, integer_at(column, row))
-                buffer.size = out - buffer.data
+            buffer.size = out - buffer.data
     return memoryview(output.take()).cast("B")

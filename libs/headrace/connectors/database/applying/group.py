@@ -213,6 +213,7 @@ class Group:
         starts, updating = {each.parent for each in ours}, ties.updating(window)
         level = await self._cascades.start(staged[updating], "update") if updating in starts else None
 
+        fresh = {n: staged[n].folded.gather(each.fresh) for n, each in edits.items() if each.fresh}
         placed = await self._edit(window, edits)
         doomed = [each for each in staged.values() if each.folded.counts[Part.DOOMED]]
         for table, each in edits.items():
@@ -220,8 +221,8 @@ class Group:
             lenient = table in window.replayed and manner is Manner.UPSERT and staged[table].folded.lacking
             if placed[table] < each.needed and not (lenient or not (doomed or ties.replicas[table].identity)):
                 raise _Unplaced
-            if each.fresh:
-                await staging.insert(staged[table].folded, each.fresh)
+            if table in fresh:
+                await staging.insert(ties.replicas[table], await fresh[table])
 
         if level and updating is not None:
             await self._cascades.run(updating, level, "update", ours, staged[updating].time)

@@ -1,6 +1,7 @@
 """Folds a table's images, and brings the result to the target."""
 
-from collections.abc import Mapping
+import asyncio
+from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -18,6 +19,7 @@ from headrace.formats.arrow import Values
 from headrace.formats.changes import Images
 from headrace.formats.text import Style
 from headrace.tables import Column, Kind, Type
+from headrace.turns import aside
 
 KEYS = Style(separator=b",", null=b"\\N", escapes={"\\": "\\", ",": ","})
 _FIRST_PICK = 4
@@ -87,13 +89,18 @@ class Folded:
         picks = (rows.column(_FIRST_PICK + place if merged else "last") for place in places)
         return [self.images.batch.column(place).take(pick) for place, pick in zip(places, picks, strict=True)]
 
+    def gather(self, rows: pa.RecordBatch) -> Awaitable[list[Values]]:
+        """Their written columns, which are picked out while the caller waits for the target."""
+        return asyncio.create_task(aside(self.images.size, self.values, rows, self.replica.written))
+
 
 def fold(
     replica: Replica, images: Images, doomed: Values | None, *, apart: bool, cascaded: bool
 ) -> Folded | list[int]:
     """Or the `seq` of each change that cannot go with those before it."""
     naming = [images.batch.column(place) for place in replica.identity or replica.written]
-    keys = KEYS.rows(naming).dictionary_encode().indices
+    is_number = len(naming) == 1 and pa.types.is_integer(naming[0].type)  # Then it need not be printed.
+    keys = (naming[0] if is_number else KEYS.rows(naming)).dictionary_encode(null_encoding="encode").indices
     if not replica.identity:
         return Folded(replica, images, keys, folding.net(images.op, keys))
     ops = (
@@ -165,9 +172,8 @@ class Staging:
         )
         return path
 
-    async def insert(self, folded: Folded, rows: pa.RecordBatch) -> None:
-        """Straight into the table."""
-        to, places = folded.replica.destination, folded.replica.written
+    async def insert(self, replica: Replica, values: list[Values]) -> None:
+        """The written columns, straight into the table."""
+        to, places = replica.destination, replica.written
         to = replace(to, sources=[to.sources[p] for p in places], targets=[to.targets[p] for p in places])
-        names = [column.name for column in to.targets]
-        await self._loader.send(to, pa.record_batch(folded.values(rows, places), names=names))
+        await self._loader.send(to, pa.record_batch(values, names=[column.name for column in to.targets]))
