@@ -58,13 +58,6 @@ class Vigil:
         finally:
             self.end()
 
-    @contextmanager
-    def resting(self) -> Iterator[None]:
-        """Within `waiting`, for as long as it is we who keep the server waiting."""
-        self.end()
-        yield
-        self.begin()
-
     def _wake(self) -> None:
         self._pending = asyncio.create_task(self._watch())
 

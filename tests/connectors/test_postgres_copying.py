@@ -1,16 +1,23 @@
-"""COPY's rows, as read past the driver."""
+"""COPY's rows, as read and written past the driver."""
 
 import asyncio
 import struct
 
+import pyarrow as pa
 import pytest
+import uvloop
 
+from headrace.connectors.database.catalog import Path
+from headrace.connectors.database.loader import Destination
 from headrace.connectors.database.session import ServerRefused
 from headrace.connectors.postgres.copying import HEADER, read_rows
+from headrace.connectors.postgres.loader import PostgresLoader
 from headrace.connectors.postgres.session import connect
 from headrace.errors import Interrupted
 from headrace.formats.arrow import BATCH_BYTES
 from headrace.messages.connections import Server
+from headrace.tables import Column, Kind, Type
+from tests.support.waiting import wait_until_async
 
 ENDLESS = "SELECT repeat('x', 1000), generate_series(1, 2000000000)"
 
@@ -30,7 +37,6 @@ async def batches(session, query):
     taken = []
 
     async def take(rows):
-        await asyncio.sleep(0)  # What is lent must stay as it is meanwhile.
         taken.append(bytes(rows))
 
     await read_rows(session, query, take)
@@ -95,3 +101,49 @@ async def test_breaking_off_ends_the_connection(session):
 
     with pytest.raises(Interrupted, match="was lost"):
         await session.scalar("SELECT 7")
+
+
+async def send(session, bodies):
+    columns = [Column(name="body", type=Type(kind=Kind.TEXT), native_type="text", base_type="text")]
+    to = Destination(
+        label="t",
+        path=Path("public", "t"),
+        sources=columns,
+        targets=columns,
+        source_key=(),
+        upsert_key=(),
+        created=True,
+        in_one_chunk=True,
+        verbatim=False,
+    )
+    await PostgresLoader(session, None, None).send(to, pa.record_batch([bodies], names=["body"]))
+
+
+async def test_a_large_batch_is_written_whole_and_in_order(database, connection_to):
+    database.execute("CREATE TABLE t (n serial, body text)")
+    bodies = [f"{number:05}" * 200 for number in range(10_001)]
+
+    async with await connect(connection_to(database).read(Server), database.name, "target", None) as session:
+        await send(session, pa.array(bodies))
+
+    assert database.column("SELECT body FROM t ORDER BY n") == bodies
+
+
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+@pytest.mark.parametrize("when", ["at once", "once it is full"])
+def test_a_connection_that_is_ended_under_a_large_batch_is_an_outage(database, connection_to, run, when):
+    database.execute("CREATE TABLE t (body text)")
+
+    async def scene():
+        session = await connect(connection_to(database).read(Server), database.name, "target", None)
+        pid = await session.scalar("SELECT pg_backend_pid()")
+        sending = asyncio.create_task(send(session, pa.repeat("x" * 1000, 60_000)))
+        if when == "once it is full":
+            await wait_until_async(session.transport.get_write_buffer_size)
+        database.admin.execute("SELECT pg_terminate_backend(%s, 10000)", [pid])
+        await asyncio.wait_for(sending, 60)
+
+    with database.connect() as other, other.transaction():
+        other.execute("LOCK TABLE t")
+        with pytest.raises(Interrupted, match="was lost"):
+            run(scene())

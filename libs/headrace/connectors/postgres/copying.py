@@ -19,7 +19,7 @@ _SPARE_BYTES = 256 << 10
 
 
 def write_message(session: PostgresSession, letter: bytes, body: bytes | memoryview) -> None:
-    """The body must not change afterwards. Whoever waits for the answer learns of a lost connection."""
+    """The body must not change afterwards."""
     if not session.transport.is_closing():
         session.transport.writelines([_HEAD.pack(letter, len(body) + 4), body])
 
@@ -30,15 +30,17 @@ async def read_rows(
     """`take` borrows whole binary rows, a batch at a time. Breaking off ends the connection."""
     if session.transport.is_closing():
         raise session.lost("the server closed it")
-    with session.translated(), closing(_Inlet(session)) as inlet:
+    with closing(_Inlet(session)) as inlet:
         write_message(session, b"Q", f"COPY ({query}) TO STDOUT (FORMAT binary)\0".encode())
-        skip = len(HEADER)
+        header = HEADER
         while not inlet.has_ended:
-            rows = await inlet.batch()
-            if rows := rows[skip : -len(_TRAILER) if inlet.has_ended else None]:
-                with session.vigil.resting():
-                    await take(rows)
-            skip = 0
+            with session.translated():
+                rows = await inlet.batch()
+            if rows[: len(header)] != header:
+                raise session.lost("its answer is not that of COPY")
+            if rows := rows[len(header) : -len(_TRAILER) if inlet.has_ended else None]:
+                await take(rows)
+            header = b""
 
 
 class _Inlet(asyncio.BufferedProtocol):

@@ -131,7 +131,7 @@ class PostgresLoader(Loader):
                 data = (await aside(size, _encode, to, rows[cut:]))[1] if is_rest else first
                 for start in range(0, len(data), _SEND_BYTES):
                     write_message(self._session, b"d", data[start : start + _SEND_BYTES])
-                    yield b""  # asyncpg then waits for room, and sees whether the server has refused.
+                    yield b""  # asyncpg then waits for room.
 
         with self._session.translated():
             status = await self._session.driver.copy_to_table(

@@ -62,6 +62,9 @@ class PostgresSession(Session):
     ) -> None:
         self.driver, self._server, self._database, self.purpose = driver, server, database, purpose
         self.transport: asyncio.Transport = driver._transport  # type: ignore[attr-defined]
+        # Or asyncpg would wait for ever for room in a connection that is lost.
+        resume_writing = self.transport.get_protocol().resume_writing
+        driver.add_termination_listener(lambda _: resume_writing())
         self.version = driver.get_server_version().major
         self.user, self.identity = self.quote(server.username), ""
         self._pid = driver.get_server_pid()
@@ -111,6 +114,10 @@ class PostgresSession(Session):
         except (OSError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
             if isinstance(error, OSError) or self.driver.is_closed() or "another operation" in str(error):
                 raise self.lost(error) from error
+            raise
+        except RuntimeError as error:
+            if self.transport.is_closing():  # uvloop's word for writing to it.
+                raise self.lost("the server closed it") from error
             raise
 
     def lost(self, cause: object) -> HeadraceError:
