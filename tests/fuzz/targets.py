@@ -1,5 +1,6 @@
 """Each target gives bytes to some codecs. Their valid inputs are in `samples.py` and `recording.py`."""
 
+import ctypes
 import struct
 from contextlib import suppress
 from functools import cache
@@ -209,9 +210,9 @@ def packed_copy_rows(data, chance, rows, fields):
 
 @raises(ValueError)
 def copy_messages(data, chance):
-    rows, end = binary_copy.unwrap_rows(
-        blocks.view(data), chance.choice([0, 0, 0, 7]), chance.choice([9, 999])
-    )
+    block = blocks.buffer(data)
+    writable = memoryview((ctypes.c_uint8 * len(data)).from_address(block.address)).cast("B")
+    rows, end = binary_copy.unwrap_rows(writable, chance.choice([0, 0, 0, 7]), chance.choice([9, 999]))
     assert rows <= end <= len(data)
 
 

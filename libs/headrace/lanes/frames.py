@@ -112,7 +112,7 @@ def encode(frame: Frame) -> memoryview:
     return memoryview(buffer).cast("B")
 
 
-def decode(data: memoryview) -> Frame:
+def decode(data: bytes | memoryview) -> Frame:
     end = _LENGTH.size + _LENGTH.unpack_from(data)[0]
     header = _Header.model_validate_json(bytes(data[_LENGTH.size : end]))
     rest = pa.BufferReader(pa.py_buffer(data).slice(end))
