@@ -1,6 +1,7 @@
 """A child process: runs the tasks that its worker hands it, one at a time, and tells how each went."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -31,6 +32,8 @@ log = logging.getLogger(__name__)
 connectors()
 collect_seldom()
 
+# These leave cycles that hold buffers, and a full collection would not come by itself for many tasks.
+_HEAVY = (Step.COPY, Step.FOLLOW, Step.FLOW)
 _GRAVEST_FIRST = (Retry.NEVER, Retry.IF_STARTED, Retry.FREE, Retry.COUNTED)
 
 
@@ -56,6 +59,8 @@ async def _live(end: socket.socket, settings: Settings, steps: ModuleType) -> No
             channel.send(Line(outcome=_outcome(error)))
         else:
             channel.send(Line(outcome=Outcome()))
+        if duty.task.step in _HEAVY:
+            gc.collect()
 
     with suppress(Interrupted):
         async with store.transaction():  # Log in now, while nobody waits.
