@@ -1,6 +1,6 @@
 """Writes rows through COPY: binary where every column allows it, else text."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -49,7 +49,7 @@ _STRINGS = dict.fromkeys(("text", "varchar", "bpchar", "json", "enum"), Wrapping
     "varbit": Wrapping.BITS,
 }
 _SEND_BYTES = 4 << 20
-_HEAD_START = 8
+_HEAD_START = 8  # One row in so many goes ahead.
 
 
 class PostgresLoader(Loader):
@@ -119,19 +119,25 @@ class PostgresLoader(Loader):
         await upsert.merge()
 
     async def _copy(self, to: Destination, path: Path, rows: pa.RecordBatch) -> None:
-        # The server is at work on the first of many rows while the others are encoded.
         size = rows.get_total_buffer_size()
+        # The server is at work on the first of many rows while the others are encoded.
         cut = rows.num_rows // _HEAD_START if size > _SEND_BYTES and not to.verbatim else 0
         binary, first = await aside(size, _encode, to, rows[:cut] if cut else rows)
+
+        def written(data: memoryview) -> Iterator[bytes]:
+            for start in range(0, len(data), _SEND_BYTES):
+                write_message(self._session, b"d", data[start : start + _SEND_BYTES])
+                yield b""  # asyncpg then waits for room.
 
         async def messages() -> AsyncIterator[Any]:
             if binary:
                 yield HEADER  # No trailer is needed: the protocol ends the data.
-            for is_rest in range(1 + bool(cut)):
-                data = (await aside(size, _encode, to, rows[cut:]))[1] if is_rest else first
-                for start in range(0, len(data), _SEND_BYTES):
-                    write_message(self._session, b"d", data[start : start + _SEND_BYTES])
-                    yield b""  # asyncpg then waits for room.
+            for pause in written(first):
+                yield pause
+            if cut:
+                _, rest = await aside(size, _encode, to, rows[cut:])
+                for pause in written(rest):
+                    yield pause
 
         with self._session.translated():
             status = await self._session.driver.copy_to_table(
