@@ -60,6 +60,7 @@ def test_a_load_into_a_database_waits_for_room(disk, loads, new_database, engine
             run = loads.start(loads.configure(source, target))
             wait_for_room(run, server)
         if not server.child.running:
+            assert engine == "mariadb"
             server.child.wait_or_kill(0)
             server.start()
 
