@@ -86,7 +86,7 @@ def _of_servers():
             (bytes(joined(binary_copy.pack_rows(rows, 6))), 3, 6),
             (bytes(joined(binary_copy.pack_rows(long, 1))), 2, 1),
         ],
-        "copy_messages": [(b"H\0\0\0\5\1" + (b"d\0\0\0\x09hello" * 3) + b"c\0\0\0\4Z\0\0\0\5I",)],
+        "copy_messages": [(b"2\0\0\0\4" + (b"D\0\0\0\x09hello" * 3) + b"C\0\0\0\5\0Z\0\0\0\5I",)],
         "squeezed_parts": [
             (bytes(squeeze(struct.pack(f"<{count}q", *range(count)))),) for count in (1, 512, 1030)
         ],

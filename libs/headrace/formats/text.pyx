@@ -13,11 +13,12 @@ import cython
 import pyarrow as pa
 
 cdef extern from *:
+    const uint64_t ZEROS "0x3030303030303030ULL"
     int trailing_zeros "__builtin_ctzll"(uint64_t) noexcept nogil
 
 cdef enum:
-    LONGEST_SCALAR = 64
     TOKEN_BYTES = 16
+    FIELD_BYTES = 64 + 4 * TOKEN_BYTES  # The longest scalar, and the tokens around it.
 
 
 cdef inline uint8_t* word(uint8_t* out, const char* text, size_t size) noexcept nogil:
@@ -40,7 +41,7 @@ cdef inline uint8_t* digits(uint8_t* out, uint128 number, int least, int scale=0
         return many_digits(out, number, least, scale)
     cdef uint64_t text = eight_digits(<uint32_t>number)
     cdef int count = max(least, 8 - trailing_zeros(text | 1ULL << 56) // 8)
-    text = (text | 0x3030303030303030ULL) >> 8 * (8 - count)
+    text = (text | ZEROS) >> 8 * (8 - count)
     memcpy(out, &text, 8)
     if not scale:
         return out + count
@@ -84,31 +85,29 @@ cdef uint8_t* clock(uint8_t* out, int64_t microseconds) noexcept nogil:
     return out
 
 
-cdef inline uint8_t* two_digits(uint8_t* out, char before, uint32_t number) noexcept nogil:
-    out[0], out[1], out[2] = before, c'0' + number // 10, c'0' + number % 10
-    return out + 3
-
-
-cdef uint8_t* calendar(uint8_t* out, int64_t days, bint off_calendar, bint* before_christ) noexcept nogil:
+cdef inline uint8_t* calendar(uint8_t* out, int64_t days, bint off_calendar, bint* before_christ) noexcept nogil:
     cdef int64_t year = days // 512
-    cdef uint32_t month = days // 32 % 16, day = days % 32, span
+    cdef uint32_t month = days // 32 % 16, day = days % 32, quarters
     cdef uint64_t since
     if not off_calendar:
-        # Count in eras of 400 years that start in March, from far enough back to stay positive.
-        since = days + 719468 + 146097 * <int64_t>20000
-        day = since % 146097
-        span = (day - day // 1460 + day // 36524 - day // 146096) // 365
-        day -= 365 * span + span // 4 - span // 100
+        # Years start in March, far enough back to stay positive. In quarter days, each is as long as the next.
+        since = 4 * (days + 719468 + 146097 * <int64_t>20000) + 3
+        quarters = since % 146097 | 3
+        day = quarters % 1461 // 4
         month = (5 * day + 2) // 153
         day += 1 - (153 * month + 2) // 5
-        year = span + (<int64_t>(since // 146097) - 20000) * 400 + (month >= 10)
+        year = 100 * <int64_t>(since // 146097) + quarters // 1461 - 400 * 20000 + (month >= 10)
         month = month - 9 if month >= 10 else month + 3
         if year < 1:
             before_christ[0], year = True, 1 - year
-    return two_digits(two_digits(digits(out, year, 4), c'-', month), c'-', day)
+    if year > 9999:
+        out, year = digits(out, year // 10000, 1), year % 10000
+    cdef uint64_t text = eight_digits(<uint32_t>year * 10000 + month * 100 + day) | ZEROS
+    word(word(word(out, <char*>&text, 4), "-", 1), <char*>&text + 4, 2)
+    return word(word(out + 7, "-", 1), <char*>&text + 6, 2)
 
 
-cdef uint8_t* moment(uint8_t* out, const View* column, int64_t value) noexcept nogil:
+cdef inline uint8_t* moment(uint8_t* out, const View* column, int64_t value) noexcept nogil:
     cdef bint is_date = column.carrier == DATE, before_christ = False
     cdef int64_t unit = 1 if is_date else DAY
     cdef int64_t least = INT32_MIN if is_date else INT64_MIN
@@ -176,63 +175,88 @@ cdef class Style:
     cdef Token start, end, separator, null, quote, binary_start
     cdef bint in_hex
     cdef uint8_t[256] escapes
+    cdef bytes escaped
 
     def __init__(
         self, *, separator, null, escapes, start=b"", end=b"", quote=b"", binary_start=b"", in_hex=False
     ):
         self.start, self.end, self.separator = token(start), token(end), token(separator)
         self.null, self.quote, self.binary_start = token(null), token(quote), token(binary_start)
-        self.in_hex = in_hex
+        self.in_hex, self.escaped = in_hex, bytes(map(ord, escapes))
         for plain, escaped in escapes.items():
             self.escapes[<uint8_t>ord(plain)] = ord(escaped)
 
-    cdef inline int put_value(
-        self, Bytes* buffer, const Token* before, const View* column, int64_t row
-    ) except -1 nogil:
+    cdef inline uint8_t* put_value(
+        self, uint8_t* out, const View* column, int64_t row, bint escapes
+    ) noexcept nogil:
+        """Needs room for `FIELD_BYTES`, and twice the value's own bytes."""
         cdef size_t size = 0, index
-        cdef const uint8_t* value = bytes_at(column, row, &size) if column.carrier >= TEXT else NULL
-        cdef uint8_t* out = put_token(reserve(buffer, 2 * size + LONGEST_SCALAR + 4 * TOKEN_BYTES), before)
+        cdef const uint8_t* value
         cdef uint8_t byte
-        if is_null(column, row):
-            buffer.size = put_token(out, &self.null) - buffer.data
-            return 0
         if column.carrier == BINARY:
             out = put_token(out, &self.binary_start)
         if self.quote.size:
             out = put_token(out, &self.quote)
         if column.carrier < TEXT:
             out = scalar(out, column, row)
-        elif column.carrier == BINARY and self.in_hex:
-            out = hexadecimal(out, value, size)
         else:
-            for index in range(size):
-                byte = value[index]
-                if self.escapes[byte]:
-                    out, byte = word(out, "\\", 1), self.escapes[byte]
-                out[0] = byte
-                out += 1
-        if self.quote.size:
-            out = put_token(out, &self.quote)
-        buffer.size = out - buffer.data
-        return 0
+            value = bytes_at(column, row, &size)
+            if column.carrier == BINARY and self.in_hex:
+                out = hexadecimal(out, value, size)
+            elif not escapes:
+                out = word(out, <const char*>value, size)
+            else:
+                for index in range(size):
+                    byte = value[index]
+                    if self.escapes[byte]:
+                        out, byte = word(out, "\\", 1), self.escapes[byte]
+                    out[0] = byte
+                    out += 1
+        return put_token(out, &self.quote) if self.quote.size else out
 
     def rows(self, columns):
         """Each row of `columns` as one binary value."""
         cdef Views views = Views([printable(values) for values in columns])
-        cdef Builders out = Builders(pa.schema([("row", pa.binary())]))
-        cdef Bytes* buffer = &out.columns[0].heap
-        cdef const Token* before
+        cdef Builders built = Builders(pa.schema([("row", pa.binary())]))
+        cdef Bytes* buffer = &built.columns[0].heap
+        cdef const View* fields = views.columns
+        cdef int index, count = views.count
+        cdef bytes found = bytes([holds_any(&fields[index], views.rows, self.escaped) for index in range(count)])
+        cdef const char* escapes = found
+        cdef size_t size = 0, room = FIELD_BYTES * (count + 1)  # For a row, without its texts.
+        cdef uint8_t* out
         cdef int64_t row
-        cdef int index
         with nogil:
             for row in range(views.rows):
-                for index in range(views.count):
-                    before = &self.separator if index else &self.start
-                    self.put_value(buffer, before, &views.columns[index], row)
-                buffer.size = put_token(reserve(buffer, TOKEN_BYTES), &self.end) - buffer.data
-                end_value(out.columns)
-        out.rows = views.rows
-        return out.take().column(0)
+                out = reserve(buffer, room)
+                for index in range(count):
+                    out = put_token(out, &self.separator if index else &self.start)
+                    if is_null(&fields[index], row):
+                        out = put_token(out, &self.null)
+                        continue
+                    if fields[index].carrier >= TEXT:
+                        bytes_at(&fields[index], row, &size)
+                        buffer.size = out - buffer.data
+                        out = reserve(buffer, 2 * size + room)
+                    out = self.put_value(out, &fields[index], row, escapes[index])
+                buffer.size = put_token(out, &self.end) - buffer.data
+                end_value(built.columns)
+        built.rows = views.rows
+        return built.take().column(0)
+
+
+cdef bint holds_any(const View* column, int64_t rows, bytes sought):
+    """Whether any value may hold one of those bytes. Much quicker than looking at each."""
+    if column.carrier < TEXT or not rows:
+        return False
+    cdef size_t size = 0
+    cdef const uint8_t* first = bytes_at(column, 0, &size)
+    cdef const uint8_t* last = bytes_at(column, rows - 1, &size)
+    cdef uint8_t byte
+    for byte in sought:
+        if last + size > first and memchr(first, byte, last + size - first):
+            return True
+    return False
 
 
 cdef Style PLAIN = Style(separator=b"", null=b"", escapes={}, in_hex=True)
@@ -252,13 +276,18 @@ def as_text(values):
     cdef Builders out = Builders(pa.schema([("text", pa.string())]))
     cdef Builder* column = out.columns
     cdef Style style = PLAIN
+    cdef size_t size = 0
+    cdef uint8_t* end
     cdef int64_t row
     with nogil:
         for row in range(views.rows):
             if is_null(views.columns, row):
                 put_null(column)
             else:
-                style.put_value(&column.heap, &style.start, views.columns, row)
+                if views.columns.carrier >= TEXT:
+                    bytes_at(views.columns, row, &size)
+                end = style.put_value(reserve(&column.heap, 2 * size + FIELD_BYTES), views.columns, row, False)
+                column.heap.size = end - column.heap.data
                 end_value(column)
     out.rows = views.rows
     return out.take().column(0)
@@ -276,6 +305,5 @@ def joined(rows):
 
 
 def has_nul(values):
-    """Whether any string may hold a NUL. Much quicker than looking at each."""
-    cdef const uint8_t[::1] text = joined(values)
-    return text.shape[0] > 0 and memchr(&text[0], 0, text.shape[0]) != NULL
+    cdef Views views = Views([values])
+    return holds_any(views.columns, views.rows, b"\0")

@@ -20,7 +20,7 @@ S = TypeVar("S", bound=Session)
 _WATCH_SECONDS = 1
 # Servers send 8 or 16 kB at a time. Letting those pile up costs both sides far less than waking for each.
 TRICKLE_BYTES = 64 << 10
-NAP_SECONDS = 0.001
+NAP_SECONDS = 0.004
 
 
 class DatabaseSnapshot(ABC, Generic[S]):

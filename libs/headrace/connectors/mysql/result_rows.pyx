@@ -63,7 +63,6 @@ cdef inline int decode_number(Builder* column, const Field* field, const uint8_t
 cdef inline int decode_decimal(Builder* column, const uint8_t* at, size_t size) except -1 nogil:
     cdef bint negative = size > 0 and at[0] == c'-'
     cdef uint128 number = 0
-    cdef uint64_t last = 0, unit = 1  # The digits that are not in `number` yet: 64 bits are much quicker.
     cdef size_t index, point = size - column.scale - 1 if column.scale else size
     # ZEROFILL pads to 38 digits at most, and a number below 1 starts with a zero.
     if size > 41 or (column.scale and (point >= size or at[point] != c'.')):
@@ -73,12 +72,7 @@ cdef inline int decode_decimal(Builder* column, const uint8_t* at, size_t size) 
             continue
         if <uint8_t>(at[index] - c'0') > 9:
             malformed("a decimal is not a number")
-        last, unit = last * 10 + (at[index] - c'0'), unit * 10
-        if unit >> 60:
-            # On a line of its own: in a tuple, Cython would keep only 64 bits of it.
-            number = number * unit + last
-            last, unit = 0, 1
-    number = number * unit + last
+        number = number * 10 + (at[index] - c'0')
     return put_decimal(column, <int128>(-number if negative else number))
 
 
@@ -93,7 +87,10 @@ cdef inline int decode_time(Builder* column, const uint8_t* at, size_t size) exc
     cdef int64_t span
     if size > 12:
         malformed("a date or time is too long")
-    memcpy(whole, at, size)
+    if size == 4:  # A copy of a fixed size is no call.
+        memcpy(whole, at, 4)
+    else:
+        memcpy(whole, at, size)
     if column.carrier == DURATION:
         if little_endian(whole + 1, 4) > 0xFFFF:
             malformed("a time is out of range")

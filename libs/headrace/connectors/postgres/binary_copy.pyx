@@ -1,4 +1,4 @@
-"""PostgreSQL's binary COPY rows, to and from Arrow. The caller deals with the header and the trailer."""
+"""PostgreSQL's binary rows, as COPY and queries have them, to and from Arrow."""
 
 from libc.stdint cimport (
     INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t,
@@ -92,14 +92,14 @@ def unwrap_rows(uint8_t[::1] data, size_t rows, size_t most):
     cdef const uint8_t* at = start + rows
     cdef const uint8_t* end = start + data.shape[0]
     cdef int64_t length
-    # Besides rows: the copy's start and end, the statement's end, a notice, a setting.
-    while end - at >= 5 and (at[0] == c'd' and rows < most or at[0] in b"HcCNS"):
+    # Besides rows: the statement is parsed, bound or done; a notice; a setting.
+    while end - at >= 5 and (at[0] == c'D' and rows < most or at[0] in b"12CNS"):
         length = read_integer(at + 1, 4)
         if length < 4:
-            malformed("a COPY message has an impossible length")
+            malformed("a message has an impossible length")
         if length >= end - at:
             break
-        if at[0] == c'd':
+        if at[0] == c'D':
             memmove(start + rows, at + 5, length - 4)
             rows += length - 4
         at += 1 + length

@@ -12,7 +12,6 @@ from headrace.connectors.database.fitting import BadValues, unknown_labels
 from headrace.connectors.database.loader import Destination, Loader
 from headrace.connectors.database.session import Fault, ServerRefused
 from headrace.connectors.postgres.binary_copy import Wrapping, encode_rows, unpack_rows
-from headrace.connectors.postgres.copying import HEADER, write_message
 from headrace.connectors.postgres.editor import PostgresEditor
 from headrace.connectors.postgres.session import PostgresSession
 from headrace.connectors.postgres.upserts import STAGING, Upsert
@@ -48,7 +47,9 @@ _STRINGS = dict.fromkeys(("text", "varchar", "bpchar", "json", "enum"), Wrapping
     "bit": Wrapping.BITS,
     "varbit": Wrapping.BITS,
 }
+_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _SEND_BYTES = 4 << 20
+_MESSAGE_BYTES = 128 << 10  # The server copies each message whole, and then still has it in its cache.
 _HEAD_START = 8  # One row in so many goes ahead.
 
 
@@ -126,12 +127,13 @@ class PostgresLoader(Loader):
 
         def written(data: memoryview) -> Iterator[bytes]:
             for start in range(0, len(data), _SEND_BYTES):
-                write_message(self._session, b"d", data[start : start + _SEND_BYTES])
+                starts = range(start, min(start + _SEND_BYTES, len(data)), _MESSAGE_BYTES)
+                self._session.write_messages(*((b"d", data[at : at + _MESSAGE_BYTES]) for at in starts))
                 yield b""  # asyncpg then waits for room.
 
         async def messages() -> AsyncIterator[Any]:
             if binary:
-                yield HEADER  # No trailer is needed: the protocol ends the data.
+                yield _HEADER  # No trailer is needed: the protocol ends the data.
             for pause in written(first):
                 yield pause
             if cut:

@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Literal
@@ -18,6 +19,7 @@ from headrace.vigil import POSTGRES_AT_WORK, Vigil
 
 ENGINE = "PostgreSQL"
 DIALECT = "postgresql"
+MESSAGE_HEAD = struct.Struct(">cI")  # A message's letter, and the length of all that follows that.
 
 # Whatever the server, the database or the role has set, values are printed and read in one way.
 _SETTINGS = {
@@ -145,6 +147,13 @@ class PostgresSession(Session):
             message += f" ({str(error.detail)[:300].rstrip('.')})"
         place = f", column {error.column_name}" if error.column_name else error.context
         return ServerRefused(message[:600], fault, place or "")
+
+    def write_messages(self, *messages: tuple[bytes, bytes | memoryview]) -> None:
+        """Past the driver. Each is a letter and a body, which must not change afterwards."""
+        if not self.transport.is_closing():
+            self.transport.writelines(
+                [part for letter, body in messages for part in (MESSAGE_HEAD.pack(letter, len(body) + 4), body)]
+            )
 
     def error_of(self, message: bytes) -> HeadraceError:
         """What an ErrorResponse says."""

@@ -1,4 +1,4 @@
-"""Reads rows through binary COPY, on connections that share an exported snapshot."""
+"""Reads rows on connections that share an exported snapshot."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -11,7 +11,7 @@ from headrace.connectors.database.queries import select
 from headrace.connectors.database.session import explained
 from headrace.connectors.database.snapshot import DatabaseSnapshot
 from headrace.connectors.postgres.binary_copy import Decoder, pack_rows
-from headrace.connectors.postgres.copying import read_rows
+from headrace.connectors.postgres.result_rows import read_rows
 from headrace.connectors.postgres.session import PostgresSession
 from headrace.connectors.postgres.wal.places import log_end
 from headrace.formats.arrow import VERBATIM, carrier, schema_of

@@ -5,7 +5,6 @@ import struct
 import time
 from contextlib import suppress
 
-from headrace.connectors.postgres.copying import write_message
 from headrace.connectors.postgres.session import PostgresSession
 from headrace.connectors.postgres.wal.places import EPOCH_SECONDS
 
@@ -88,16 +87,16 @@ class Link(asyncio.Protocol):
         return data
 
     def command(self, sql: str) -> None:
-        write_message(self._session, b"Q", sql.encode() + b"\0")
+        self._session.write_messages((b"Q", sql.encode() + b"\0"))
 
     def report(self, order: int, *, answer: bool = False) -> None:
         """Say that we live, and need nothing before `order`."""
         now = int((time.time() - EPOCH_SECONDS) * 1e6)
-        write_message(self._session, b"d", struct.pack(">cqqqq?", b"r", order, order, order, now, answer))
+        self._session.write_messages((b"d", struct.pack(">cqqqq?", b"r", order, order, order, now, answer)))
 
     async def close(self, seconds: float) -> None:
         """Leave, and give the server a moment to take in the last report and free the slot."""
-        write_message(self._session, b"X", b"")
+        self._session.write_messages((b"X", b""))
         with suppress(Exception):
             async with asyncio.timeout(seconds):
                 while True:

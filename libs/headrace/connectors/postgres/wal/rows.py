@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from headrace.connectors.database.presence import presence_of, spread, with_presence
 from headrace.connectors.postgres.binary_copy import Decoder
-from headrace.connectors.postgres.copying import read_rows
+from headrace.connectors.postgres.result_rows import read_rows
 from headrace.connectors.postgres.session import PostgresSession
 from headrace.connectors.postgres.snapshot import output
 from headrace.connectors.postgres.wal.forms import State

@@ -1,4 +1,4 @@
-"""COPY's rows, as read and written past the driver."""
+"""Binary rows, as read and written past the driver."""
 
 import asyncio
 import struct
@@ -10,7 +10,7 @@ import uvloop
 from headrace.connectors.database.catalog import Path
 from headrace.connectors.database.loader import Destination
 from headrace.connectors.database.session import ServerRefused
-from headrace.connectors.postgres.copying import HEADER, read_rows
+from headrace.connectors.postgres.result_rows import read_rows
 from headrace.connectors.postgres.loader import PostgresLoader
 from headrace.connectors.postgres.session import connect
 from headrace.errors import Interrupted
@@ -48,11 +48,11 @@ async def test_rows_of_any_size_come_as_libpq_gives_them(session, database):
         "CREATE FUNCTION loud(n int) RETURNS int LANGUAGE plpgsql AS"
         " $$ BEGIN RAISE WARNING 'row %', n; RETURN n; END $$"
     )
-    filling = BATCH_BYTES - len(HEADER) - 6  # With this, the batch is full just before the trailer.
+    filling = BATCH_BYTES - 6  # With this, the batch is full just as the rows end.
     queries = [
         "SELECT 1 WHERE false",
         "SELECT FROM generate_series(1, 3)",
-        "SELECT (-1)::int2",  # It ends like the trailer.
+        "SELECT (-1)::int2, NULL::text",
         "SELECT loud(n) FROM generate_series(1, 2000) n",
         "SELECT n, repeat(md5(n::text), n % 20) FROM generate_series(1, 40000) n",
         "SELECT repeat('x', n) FROM unnest('{1, 9000000, 2, 5000000, 3}'::int[]) n",
@@ -60,7 +60,7 @@ async def test_rows_of_any_size_come_as_libpq_gives_them(session, database):
     ]
     for query in queries:
         with database.connection.cursor().copy(f"COPY ({query}) TO STDOUT (FORMAT binary)") as copy:
-            expected = b"".join(map(bytes, copy))[len(HEADER) : -2]
+            expected = b"".join(map(bytes, copy))[19:-2]  # Without the header and the trailer.
 
         assert b"".join(await batches(session, query)) == expected, query
 
