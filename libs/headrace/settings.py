@@ -55,7 +55,7 @@ class Settings(ApiSettings, NatsSettings):
     log_format: Literal["text", "json"] = "text"
 
     max_active_streams: int = Field(1, ge=0)
-    lanes: int = Field(min(max(os.cpu_count() or 1, 2), 8), ge=1, le=32)
+    lanes: int = Field(min((os.cpu_count() or 1) + 1, 8), ge=1, le=32)
     chunk_rows: int = Field(100_000, ge=1)
     lane_memory_mb: int = Field(512, ge=8)
     lease_seconds: float = Field(10, ge=1)

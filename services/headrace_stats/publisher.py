@@ -30,24 +30,25 @@ class Publisher:
         async with self._store.transaction() as tx:
             waiting = await outbox.waiting_runs(tx)
         # Logs come first, so that the API has them while NATS is away.
-        logged = {run_id: await self._write_log(run_id, due) for run_id, due in waiting.items()}
+        logged = {run_id: await self._write_log(run_id) for run_id, has in waiting.items() if "news" in has}
         await self._jetstream.declare()
-        for run_id, due in waiting.items():
-            if await self._publish_log(run_id) and await self._publish_states(run_id, logged[run_id]) and due:
-                await self._publish_progress(run_id)
+        for run_id, has in waiting.items():
+            is_told = run_id not in logged or (
+                await self._publish_log(run_id) and await self._publish_states(run_id, logged[run_id])
+            )
+            if is_told and "progress" in has and await self._publish_progress(run_id):
+                await self._publish_log(run_id)
 
-    async def _write_log(self, run_id: str, due: bool) -> list[int]:
-        """Log the run's transitions and completed tables. Return the IDs of those transitions."""
+    async def _write_log(self, run_id: str) -> list[int]:
+        """Log the run's transitions, and its figures if it has ended. Return the IDs of those transitions."""
         async with self._store.transaction() as tx:
             found = await outbox.states(tx, run_id)
             states = {number: state for number, state in found.items() if isinstance(state, StateEvent)}
             end = next((state for state in states.values() if state.status not in ACTIVE), None)
             new = {}
-            if (due or end) and (figures := await stats.of_run(tx, run_id)):
-                timestamp = end.timestamp if end else datetime.now(UTC)
-                new = await _completed_tables(tx, figures, timestamp)
-                if end:
-                    new["total"] = entries.of_total(figures, timestamp)
+            if end and (figures := await stats.of_run(tx, run_id)):
+                new = await _completed_tables(tx, figures, end.timestamp)
+                new["total"] = entries.of_total(figures, end.timestamp)
             new |= {f"state-{number}": entries.of_state(state) for number, state in states.items()}
             await logs.add(tx, run_id, new)
         return list(found)
@@ -87,24 +88,27 @@ class Publisher:
             await _progress_published(tx, last)
         await outbox.state_published(tx, number)
 
-    async def _publish_progress(self, run_id: str) -> None:
+    async def _publish_progress(self, run_id: str) -> bool:
+        """It also logs the tables that are newly complete, and tells whether there were any."""
+        completed = {}
         async with self._store.transaction() as tx:
             # Another stats service may have been quicker.
             if not await outbox.claim(tx, run_id) or not await outbox.progress_is_due(tx, run_id):
-                return
-            if job := await jobs.of_run(tx, run_id):
-                await self._publish_job_progress(tx, job)
-                return
-            figures = await stats.of_run(tx, run_id)
-            if figures and figures.status == Status.RUNNING and not await outbox.states(tx, run_id):
+                return False
+            if not (figures := await stats.of_run(tx, run_id)):
+                await self._publish_job_progress(tx, run_id)
+            elif figures.status == Status.RUNNING and not await outbox.states(tx, run_id):
+                completed = await _completed_tables(tx, figures, datetime.now(UTC))
+                await logs.add(tx, run_id, completed)
                 await self._send_progress(figures, str(figures.target.duration))
                 await _progress_published(tx, figures)
+        return bool(completed)
 
-    async def _publish_job_progress(self, tx: Transaction, job: jobs.Job) -> None:
-        if nodes := await metrics.newest(tx, job.run_id):
+    async def _publish_job_progress(self, tx: Transaction, run_id: str) -> None:
+        if (job := await jobs.of_run(tx, run_id)) and (nodes := await metrics.newest(tx, run_id)):
             event = entries.of_job_progress(job, nodes)
-            await self._jetstream.publish(event_subject(job.run_id, "progress"), event, str(event.timestamp))
-            await outbox.progress_published(tx, job.run_id)
+            await self._jetstream.publish(event_subject(run_id, "progress"), event, str(event.timestamp))
+            await outbox.progress_published(tx, run_id)
 
     async def _send_progress(self, figures: Stats, key: str) -> None:
         progress = {name: getattr(figures, name) for name in Progress.model_fields}
@@ -122,6 +126,8 @@ async def _progress_published(tx: Transaction, figures: Stats) -> None:
 
 async def _completed_tables(tx: Transaction, figures: Stats, timestamp: datetime) -> dict[str, LogEntry]:
     """Entries for the tables that this run has completed and not yet logged."""
+    if not any(table.complete for table in figures.tables):
+        return {}
     written = await stats.tables_written(tx, figures.stream_id)
     known = await logs.keys(tx, figures.stream_id, "table-")
     return {

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import get_args
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.dialects.postgresql import insert
 
 from headrace.messages.events import LogEntry
@@ -12,12 +12,13 @@ from headrace.store import Transaction
 from headrace.store.schema import logs, runs
 
 SEVERITY = {level: number for number, level in enumerate(get_args(Level))}
+_KEEP_RUN = select(runs.c.id).where(runs.c.id == bindparam("run")).with_for_update(read=True, key_share=True)
+_ADD = insert(logs).on_conflict_do_nothing()
 
 
 async def add(tx: Transaction, run_id: str, entries: Mapping[str, LogEntry]) -> None:
     """Keep each entry under its key, unless the run has that key already or is forgotten."""
-    run = select(runs.c.id).where(runs.c.id == run_id).with_for_update(read=True, key_share=True)
-    if not entries or await tx.scalar(run) is None:
+    if not entries or await tx.scalar(_KEEP_RUN, {"run": run_id}) is None:
         return
     rows = [
         {
@@ -29,7 +30,7 @@ async def add(tx: Transaction, run_id: str, entries: Mapping[str, LogEntry]) -> 
         }
         for key, entry in entries.items()
     ]
-    await tx.execute(insert(logs).on_conflict_do_nothing(), rows)
+    await tx.execute(_ADD, rows)
 
 
 async def keys(tx: Transaction, run_id: str, prefix: str) -> set[str]:

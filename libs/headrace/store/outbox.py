@@ -1,9 +1,11 @@
 """What the stats service has yet to publish: transitions, log entries and progress."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
+from typing import Literal
 
-from sqlalchemy import Text, bindparam, delete, exists, func, literal, select, union, update
+from sqlalchemy import BigInteger, Text, bindparam, delete, exists, func, literal, select, union, update
 from sqlalchemy.dialects.postgresql import insert
 
 from headrace.messages.events import JobStateEvent, LogEvent, StateEvent
@@ -20,12 +22,12 @@ _INTERVAL = runs.c.plan["reporting_interval"].as_integer() * literal(timedelta(s
 _RECENT = exists().where(
     progress_events.c.run_id == runs.c.id, progress_events.c.published + _INTERVAL > func.now() + _EARLY
 )
-_DUE = select(runs.c.id, literal(True)).where(runs.c.status == Status.RUNNING, ~_RECENT)
+_DUE = select(runs.c.id, literal("progress")).where(runs.c.status == Status.RUNNING, ~_RECENT)
 _ONE_DUE = _DUE.where(runs.c.id == _RUN)
 _WAITING = union(
     _DUE,
-    select(transitions.c.run_id, literal(False)),
-    select(logs.c.run_id, literal(False)).where(~logs.c.published),
+    select(transitions.c.run_id, literal("news")),
+    select(logs.c.run_id, literal("news")).where(~logs.c.published),
 )
 _CLAIM = select(func.pg_try_advisory_xact_lock(_PUBLISHING_LOCK, func.hashtext(_RUN)))
 _STATES = (
@@ -43,13 +45,25 @@ _ENTRIES = (
     .limit(bindparam("limit"))
 )
 _PUBLISHED = update(logs).where(_UNPUBLISHED, logs.c.key.in_(bindparam("keys"))).values(published=True)
+_SAID = {
+    "published": func.now(),
+    "source_bytes": bindparam("read", type_=BigInteger),
+    "target_bytes": bindparam("written", type_=BigInteger),
+}
+_KEPT_RUN = select(runs.c.id, *_SAID.values()).where(runs.c.id == _RUN)
+_PROGRESS_PUBLISHED = (
+    insert(progress_events)
+    .from_select(["run_id", *_SAID], _KEPT_RUN.with_for_update(read=True, key_share=True))
+    .on_conflict_do_update(index_elements=["run_id"], set_=_SAID)
+)
 
 
-async def waiting_runs(tx: Transaction) -> dict[str, bool]:
-    """The runs that have something to publish, and whether their progress is among it."""
-    found = (await tx.execute(_WAITING)).all()
-    due = {run_id for run_id, is_due in found if is_due}
-    return {run_id: run_id in due for run_id, _ in found}
+async def waiting_runs(tx: Transaction) -> dict[str, set[Literal["news", "progress"]]]:
+    """What each run has to publish. News are transitions and log entries."""
+    waiting = defaultdict(set)
+    for run_id, kind in await tx.execute(_WAITING):
+        waiting[run_id].add(kind)
+    return waiting
 
 
 async def progress_is_due(tx: Transaction, run_id: str) -> bool:
@@ -94,13 +108,4 @@ async def entries_published(tx: Transaction, run_id: str, keys: Sequence[str]) -
 async def progress_published(
     tx: Transaction, run_id: str, source_bytes: int = 0, target_bytes: int = 0
 ) -> None:
-    said = {
-        "published": func.now(),
-        "source_bytes": literal(source_bytes, progress_events.c.source_bytes.type),
-        "target_bytes": literal(target_bytes, progress_events.c.target_bytes.type),
-    }
-    run = select(runs.c.id, *said.values()).where(runs.c.id == run_id)
-    row = insert(progress_events).from_select(
-        ["run_id", *said], run.with_for_update(read=True, key_share=True)
-    )
-    await tx.execute(row.on_conflict_do_update(index_elements=["run_id"], set_=said))
+    await tx.execute(_PROGRESS_PUBLISHED, {"run": run_id, "read": source_bytes, "written": target_bytes})

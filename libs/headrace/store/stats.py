@@ -82,8 +82,8 @@ _TABLES = (
 
 
 async def of_run(tx: Transaction, run_id: str) -> Stats | None:
-    found = await _with_progress(tx, (await tx.execute(_RUN, {"run": run_id})).all())
-    return found[0] if found else None
+    found = (await tx.execute(_RUN, {"run": run_id})).all()
+    return (await _with_progress(tx, found))[0] if found else None
 
 
 async def of_runs(

@@ -34,6 +34,7 @@ collect_seldom()
 
 # These leave cycles that hold buffers, and a full collection would not come by itself for many tasks.
 _HEAVY = (Step.COPY, Step.FOLLOW, Step.FLOW)
+_COLLECT_SECONDS = 0.2  # By then the next step is under way, and most likely waits for a server.
 _GRAVEST_FIRST = (Retry.NEVER, Retry.IF_STARTED, Retry.FREE, Retry.COUNTED)
 
 
@@ -60,7 +61,7 @@ async def _live(end: socket.socket, settings: Settings, steps: ModuleType) -> No
         else:
             channel.send(Line(outcome=Outcome()))
         if duty.task.step in _HEAVY:
-            gc.collect()
+            asyncio.get_running_loop().call_later(_COLLECT_SECONDS, gc.collect)
 
     with suppress(Interrupted):
         async with store.transaction():  # Log in now, while nobody waits.

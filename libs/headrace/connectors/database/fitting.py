@@ -5,6 +5,7 @@ What a server refuses by itself needs no rule here: the sink finds those rows.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -110,12 +111,25 @@ def _matches(values: Values, pattern: str) -> Values:
 
 
 def between(values: Values, low: int, high: int) -> Values:
-    """Where dates or timestamps, as the integers that they are, lie from `low` to `high`."""
-    ticks = values.view(pa.int32() if values.type == pa.date32() else pa.int64())
-    least, most = (each.as_py() for each in pc.min_max(ticks).values())
+    """Where dates, timestamps or short decimals, as the integers that they are, lie from `low` to `high`."""
+    ticks, least, most = _as_integers(values)
     if least is None or most < low or least > high:  # Nearly always, and much quicker.
         return pa.nulls(len(values), pa.bool_())
     return pc.and_(pc.greater_equal(ticks, low), pc.less_equal(ticks, high))
+
+
+def outside(values: Values, low: int, high: int) -> Values:
+    ticks, least, most = _as_integers(values)
+    if least is None or (low <= least and most <= high):
+        return pa.nulls(len(values), pa.bool_())
+    return pc.or_(pc.less(ticks, low), pc.greater(ticks, high))
+
+
+def _as_integers(values: Values) -> tuple[Values, Any, Any]:
+    """With the least and the greatest, which are None if there is none."""
+    ticks = values.view(pa.int32() if values.type == pa.date32() else pa.int64())
+    least, most = (each.as_py() for each in pc.min_max(ticks).values())
+    return ticks, least, most
 
 
 def off_calendar(values: Values) -> Values:

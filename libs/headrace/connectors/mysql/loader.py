@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headrace.connectors.contract import Notify
-from headrace.connectors.database.fitting import MOMENTS, BadValues, between, unknown_labels
+from headrace.connectors.database.fitting import MOMENTS, BadValues, between, outside, unknown_labels
 from headrace.connectors.database.loader import Destination, Loader
 from headrace.connectors.database.session import Fault, ServerRefused
 from headrace.connectors.mysql import conversions, json_numbers, wire
@@ -32,7 +32,6 @@ _TUPLES = Style(
 )
 
 _FIRST_DAY, _DAY_AFTER_LAST = -719_162, 2_932_897  # 0001-01-01 and 10000-01-01.
-_OUTSIDE_THE_YEARS = "is outside the years 1 to 9999"
 _DAY = 86_400_000_000
 _TRUNCATED, _TWO_ROWS = 1265, 1242
 
@@ -55,8 +54,8 @@ class MySQLLoader(Loader):
         ours, theirs, named = source.type.kind, target.type.kind, target.native_type
         if ours in MOMENTS and theirs in MOMENTS and not source.zero_dates:
             unit = 1 if ours is Kind.DATE else _DAY
-            yield BadValues(between(values, -(2**63), _FIRST_DAY * unit - 1), _OUTSIDE_THE_YEARS)
-            yield BadValues(between(values, _DAY_AFTER_LAST * unit, 2**63 - 1), _OUTSIDE_THE_YEARS)
+            beyond = outside(values, _FIRST_DAY * unit, _DAY_AFTER_LAST * unit - 1)
+            yield BadValues(beyond, "is outside the years 1 to 9999")
         elif ours is Kind.FLOAT and theirs is Kind.FLOAT:
             yield BadValues(pc.invert(pc.is_finite(values)), "is no finite number")
         elif ours is Kind.DECIMAL and theirs is not Kind.TEXT and source.base_type == "numeric":
@@ -228,8 +227,9 @@ def _keeps_invalid_entries(source: Column, target: Column) -> bool:
 def _not_finite(values: Values) -> Values:
     if values.type == pa.string():
         return pc.match_substring_regex(values, "[NI]")
-    raw = pa.binary(width := values.type.byte_width)
-    return pc.equal(values.view(raw), pa.scalar(bytes(width - 1) + b"\x80", raw))
+    if values.type.byte_width == 8:
+        return between(values, -(2**63), -(2**63))
+    return pc.equal(values.view(pa.binary(16)), pa.scalar(bytes(15) + b"\x80", pa.binary(16)))
 
 
 def _depth(document: str) -> int:

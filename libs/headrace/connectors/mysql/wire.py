@@ -22,7 +22,7 @@ Driver = Any  # A `pymysql.Connection`, with its private parts.
 
 _CONTINUED = 0xFFFFFF
 _READ_BYTES = 256 << 10
-_WRITE_BYTES = 256 << 10
+_WRITE_BYTES = 512 << 10
 _END_OF_ROWS = 0xFE
 
 
@@ -170,9 +170,16 @@ def load_data(driver: Driver, sql: str, data: memoryview) -> Outcome:
     driver._execute_command(COMMAND.COM_QUERY, sql)
     driver._read_packet()
     for start in range(0, len(data), _WRITE_BYTES):
-        driver.write_packet(bytes(data[start : start + _WRITE_BYTES]))
+        _write_packet(driver, data[start : start + _WRITE_BYTES])
     driver.write_packet(b"")
     return _outcome(driver)
+
+
+def _write_packet(driver: Driver, payload: memoryview) -> None:
+    """The driver's own would copy it twice."""
+    driver._write_bytes(struct.pack("<I", len(payload) | driver._next_seq_id << 24))
+    driver._write_bytes(payload)
+    driver._next_seq_id = (driver._next_seq_id + 1) % 256
 
 
 def _outcome(driver: Driver) -> Outcome:
