@@ -5,8 +5,8 @@ from libc.string cimport memchr, memcpy
 
 from headrace.formats.columns cimport (
     BINARY, DATE, DAY, DECIMAL, DECIMAL_NAN, DURATION, INSTANT, LATE_DAYS, OFF_CALENDAR_DAYS, TEXT, TIME,
-    TIMESTAMP, UINT64, Builder, Builders, Bytes, View, Views, bytes_at, decimal_at, end_value, int128,
-    integer_at, is_late, is_null, put_null, reserve, take_digits, uint128,
+    TIMESTAMP, UINT64, Builders, Bytes, View, Views, bytes_at, decimal_at, end_value, int128,
+    integer_at, is_late, is_null, reserve, take_digits, uint128,
 )
 
 import cython
@@ -186,34 +186,6 @@ cdef class Style:
         for plain, escaped in escapes.items():
             self.escapes[<uint8_t>ord(plain)] = ord(escaped)
 
-    cdef inline uint8_t* put_value(
-        self, uint8_t* out, const View* column, int64_t row, bint escapes
-    ) noexcept nogil:
-        """Needs room for `FIELD_BYTES`, and twice the value's own bytes."""
-        cdef size_t size = 0, index
-        cdef const uint8_t* value
-        cdef uint8_t byte
-        if column.carrier == BINARY:
-            out = put_token(out, &self.binary_start)
-        if self.quote.size:
-            out = put_token(out, &self.quote)
-        if column.carrier < TEXT:
-            out = scalar(out, column, row)
-        else:
-            value = bytes_at(column, row, &size)
-            if column.carrier == BINARY and self.in_hex:
-                out = hexadecimal(out, value, size)
-            elif not escapes:
-                out = word(out, <const char*>value, size)
-            else:
-                for index in range(size):
-                    byte = value[index]
-                    if self.escapes[byte]:
-                        out, byte = word(out, "\\", 1), self.escapes[byte]
-                    out[0] = byte
-                    out += 1
-        return put_token(out, &self.quote) if self.quote.size else out
-
     def rows(self, columns):
         """Each row of `columns` as one binary value."""
         cdef Views views = Views([printable(values) for values in columns])
@@ -238,11 +210,40 @@ cdef class Style:
                         bytes_at(&fields[index], row, &size)
                         buffer.size = out - buffer.data
                         out = reserve(buffer, 2 * size + room)
-                    out = self.put_value(out, &fields[index], row, escapes[index])
+                    out = put_value(out, self, &fields[index], row, escapes[index])
                 buffer.size = put_token(out, &self.end) - buffer.data
                 end_value(built.columns)
         built.rows = views.rows
         return built.take().column(0)
+
+
+cdef inline uint8_t* put_value(
+    uint8_t* out, Style style, const View* column, int64_t row, bint escapes
+) noexcept nogil:
+    """Needs room for `FIELD_BYTES`, and twice the value's own bytes."""
+    cdef size_t size = 0, index
+    cdef const uint8_t* value
+    cdef uint8_t byte
+    if column.carrier == BINARY:
+        out = put_token(out, &style.binary_start)
+    if style.quote.size:
+        out = put_token(out, &style.quote)
+    if column.carrier < TEXT:
+        out = scalar(out, column, row)
+    else:
+        value = bytes_at(column, row, &size)
+        if column.carrier == BINARY and style.in_hex:
+            out = hexadecimal(out, value, size)
+        elif not escapes:
+            out = word(out, <const char*>value, size)
+        else:
+            for index in range(size):
+                byte = value[index]
+                if style.escapes[byte]:
+                    out, byte = word(out, "\\", 1), style.escapes[byte]
+                out[0] = byte
+                out += 1
+    return put_token(out, &style.quote) if style.quote.size else out
 
 
 cdef bint holds_any(const View* column, int64_t rows, bytes sought):
@@ -272,25 +273,9 @@ def as_text(values):
     values = printable(values)
     if values.type == pa.string():
         return values
-    cdef Views views = Views([values])
-    cdef Builders out = Builders(pa.schema([("text", pa.string())]))
-    cdef Builder* column = out.columns
-    cdef Style style = PLAIN
-    cdef size_t size = 0
-    cdef uint8_t* end
-    cdef int64_t row
-    with nogil:
-        for row in range(views.rows):
-            if is_null(views.columns, row):
-                put_null(column)
-            else:
-                if views.columns.carrier >= TEXT:
-                    bytes_at(views.columns, row, &size)
-                end = style.put_value(reserve(&column.heap, 2 * size + FIELD_BYTES), views.columns, row, False)
-                column.heap.size = end - column.heap.data
-                end_value(column)
-    out.rows = views.rows
-    return out.take().column(0)
+    _, offsets, text = PLAIN.rows([values]).buffers()
+    valid = values.is_valid().buffers()[1] if values.null_count else None
+    return pa.Array.from_buffers(pa.string(), len(values), [valid, offsets, text], values.null_count)
 
 
 def joined(rows):

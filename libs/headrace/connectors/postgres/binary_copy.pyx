@@ -47,6 +47,7 @@ cpdef enum Wrapping:
     BITS
 
 cdef int[5] POWERS = [1, 10, 100, 1000, 10000]
+cdef int64_t[5] RECIPROCALS = [1 << 28, 26843546, 2684355, 268436, 26844]  # Exact for four digits.
 
 
 cdef inline int64_t read_integer(const uint8_t* at, int size) noexcept nogil:
@@ -108,13 +109,13 @@ def unwrap_rows(uint8_t[::1] data, size_t rows, size_t most):
     return rows, rows + (end - at)
 
 
-cdef int decode_numeric(Builder* column, const uint8_t* at, int32_t size) except -1 nogil:
+cdef inline int decode_numeric(Builder* column, const uint8_t* at, int32_t size) except -1 nogil:
     if size < 8 or size != 8 + 2 * read_integer(at, 2):
         malformed("a numeric has the wrong length")
     cdef int count = (size - 8) // 2, sign = <uint16_t>read_integer(at + 4, 2), index, step
     # How many decimal places the present digit stands above the column's last one.
     cdef int places = 4 * <int>read_integer(at + 2, 2) + 4 + column.scale
-    cdef int64_t digit
+    cdef int64_t digit, kept
     cdef int128 value = 0
     if sign == NOT_A_NUMBER:
         return put_decimal(column, DECIMAL_NAN)
@@ -122,9 +123,10 @@ cdef int decode_numeric(Builder* column, const uint8_t* at, int32_t size) except
         malformed("a numeric is out of its column's range")
     for index in range(count):
         digit, step = read_integer(at + 8 + 2 * index, 2), max(0, min(places, 4))
-        if digit < 0 or digit > 9999 or (step < 4 and digit % POWERS[4 - step]):
+        kept = digit * RECIPROCALS[4 - step] >> 28  # A division would take as long as all the rest.
+        if digit < 0 or digit > 9999 or kept * POWERS[4 - step] != digit:
             malformed("a numeric has more decimals than its column")
-        value = <uint128>value * POWERS[step] + (digit if step == 4 else digit // POWERS[4 - step])
+        value = <uint128>value * POWERS[step] + kept
         places -= 4
     while count and places > 0:
         value = <uint128>value * POWERS[min(places, 4)]
@@ -156,17 +158,18 @@ cdef class Decoder(Builders):
         """Add whole rows."""
         cdef const uint8_t* at = &data[0]
         cdef const uint8_t* end = at + data.shape[0]
+        cdef Builder* columns = self.columns
         cdef int32_t size
-        cdef int index
+        cdef int index, count = self.count
         with nogil:
             while at < end:
-                at = row_start(at, end, self.count)
-                for index in range(self.count):
+                at = row_start(at, end, count)
+                for index in range(count):
                     size = field_size(at, end)
                     if size < 0:
-                        put_null(&self.columns[index])
+                        put_null(&columns[index])
                     else:
-                        decode_field(&self.columns[index], at + 4, size)
+                        decode_field(&columns[index], at + 4, size)
                     at += 4 + max(size, 0)
                 self.rows += 1
 

@@ -20,12 +20,15 @@ _SPARE_BYTES = 256 << 10
 
 
 async def read_rows(
-    session: PostgresSession, query: str, take: Callable[[memoryview], Awaitable[None]]
+    session: PostgresSession,
+    query: str,
+    take: Callable[[memoryview], Awaitable[None]],
+    batch_bytes: int = BATCH_BYTES,
 ) -> None:
     """`take` borrows whole rows, a batch at a time. Breaking off ends the connection."""
     if session.transport.is_closing():
         raise session.lost("the server closed it")
-    with closing(_Inlet(session)) as inlet:
+    with closing(_Inlet(session, batch_bytes)) as inlet:
         parse = b"\0%b\0\0\0" % query.encode()
         session.write_messages((b"P", parse), (b"B", _ALL_IN_BINARY), (b"E", bytes(5)), (b"S", b""))
         while not inlet.has_ended:
@@ -38,9 +41,9 @@ async def read_rows(
 class _Inlet(asyncio.BufferedProtocol):
     """Its buffer has the rows so far, and then the messages that are not unwrapped yet."""
 
-    def __init__(self, session: PostgresSession) -> None:
-        self._session, self._transport = session, session.transport
-        self._buffer = _room(BATCH_BYTES + 2 * _SPARE_BYTES)
+    def __init__(self, session: PostgresSession, batch_bytes: int) -> None:
+        self._session, self._transport, self._batch_bytes = session, session.transport, batch_bytes
+        self._buffer = _room(batch_bytes + 2 * _SPARE_BYTES)
         self._rows = self._end = 0
         self._halted = asyncio.Event()
         self._loss: object = None
@@ -79,13 +82,13 @@ class _Inlet(asyncio.BufferedProtocol):
 
     def _unwrap(self) -> None:
         while not self._halted.is_set():
-            self._rows, self._end = unwrap_rows(self._buffer[: self._end], self._rows, BATCH_BYTES)
+            self._rows, self._end = unwrap_rows(self._buffer[: self._end], self._rows, self._batch_bytes)
             letter, size = self._head()
             is_whole = self._rows + size <= self._end
             if letter == b"E" and is_whole:
                 self._error = self._session.error_of(bytes(self._buffer[self._rows : self._rows + size]))
                 self._buffer[self._rows] = ord("N")  # It is passed over like a notice, up to the end.
-            elif is_whole or (letter == b"D" and self._rows >= BATCH_BYTES):
+            elif is_whole or (letter == b"D" and self._rows >= self._batch_bytes):
                 self._halted.set()
             else:
                 return

@@ -14,7 +14,7 @@ from headrace.connectors.postgres.binary_copy import Decoder, pack_rows
 from headrace.connectors.postgres.result_rows import read_rows
 from headrace.connectors.postgres.session import PostgresSession
 from headrace.connectors.postgres.wal.places import log_end
-from headrace.formats.arrow import VERBATIM, carrier, schema_of
+from headrace.formats.arrow import BATCH_BYTES, VERBATIM, carrier, schema_of
 from headrace.messages.layout import Route
 from headrace.messages.log import Moment
 from headrace.messages.progress import Chunk
@@ -69,7 +69,8 @@ class PostgresSnapshot(DatabaseSnapshot[PostgresSession]):
         async def take(data: memoryview) -> None:
             await emit(await aside(len(data), decode, data))
 
-        await read_rows(session, select(session, extract, outputs, chunk, limit), take)
+        size = BATCH_BYTES * (2 if route.verbatim else 1)  # Packing about halves narrow rows.
+        await read_rows(session, select(session, extract, outputs, chunk, limit), take, size)
 
 
 def output(session: PostgresSession, column: Column) -> str:
