@@ -180,6 +180,7 @@ class Receiver:
             if kind != _Part.HEARTBEAT:
                 parts.append(message.data[_PREFIX.size :])
                 self._answer = self._answer.but(credit=self._answer.credit + expanded_size(parts[-1]))
+            if parts and (kind == _Part.LAST or self._messages.empty()):  # Once for all that had piled up.
                 await self._grant()
             if kind == _Part.LAST:
                 self.origin = tracing.Context.parse(message.traceparent)
