@@ -4,8 +4,8 @@ import asyncio
 import gc
 import os
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -27,6 +27,16 @@ def collect_seldom() -> None:
     """Call it after the imports. With thousands of tables, full collections would take a third of a step."""
     gc.freeze()
     gc.set_threshold(*gc.get_threshold()[:2], 100)
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """For work that makes a great many objects and no cycles. Looking for those would take as long again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 async def aside(size: int, work: Callable[..., T], *arguments: object) -> T:

@@ -17,7 +17,7 @@ from headrace_gateway.log_feed import LogFeed
 class Context:
     def __init__(self, service: Service) -> None:
         self.settings, self.store = service.settings, service.store
-        self.log_feed = LogFeed(service.bus.broker)
+        self.log_feed = LogFeed()
         self.started = time.monotonic()
         self._bus = service.bus
         self._nats: Client | None = None
@@ -26,7 +26,9 @@ class Context:
 
     async def connect(self) -> None:
         await self._bus.broker.start()
-        self._nats = await self._bus.broker.connect()
+        client = await self._bus.broker.connect()
+        await self.log_feed.subscribe(client)
+        self._nats = client
 
     @property
     def connected(self) -> bool:

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from faststream.nats import NatsBroker
+from nats.aio.client import Client
+from nats.aio.msg import Msg
 
 from headrace.messages.events import OF_A_JOB, LogEvent, event_subject
 
@@ -14,20 +15,23 @@ Listener = asyncio.Queue[LogEvent | None]  # None is the end.
 
 
 class LogFeed:
-    def __init__(self, broker: NatsBroker) -> None:
+    def __init__(self) -> None:
         self._listeners: set[Listener] = set()
         self._closed = False
 
-        # An answer would pass for JetStream's acknowledgement.
-        @broker.subscriber(event_subject("*", "log"), no_reply=True)
-        async def hand_on(event: LogEvent) -> None:
-            if event.category == OF_A_JOB:  # The listeners are the Streams API's.
-                return
-            for listener in list(self._listeners):
-                if listener.qsize() < _BACKLOG:
-                    listener.put_nowait(event)
-                else:
-                    self._end(listener)
+    async def subscribe(self, client: Client) -> None:
+        """Without FastStream, whose work for each event would be wasted while nobody listens."""
+        await client.subscribe(event_subject("*", "log"), cb=self._hand_on)
+
+    async def _hand_on(self, message: Msg) -> None:
+        # The listeners are the Streams API's.
+        if not self._listeners or (event := LogEvent.model_validate_json(message.data)).category == OF_A_JOB:
+            return
+        for listener in list(self._listeners):
+            if listener.qsize() < _BACKLOG:
+                listener.put_nowait(event)
+            else:
+                self._end(listener)
 
     @contextmanager
     def listen(self) -> Iterator[Listener]:

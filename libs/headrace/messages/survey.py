@@ -30,7 +30,7 @@ class Extract(Model):
     inventory: str = ""  # Of a table in files: the connector's list of them.
     in_paths: tuple[str, ...] = ()  # The columns whose values are in the names of those files' folders.
     # What the rules make of it. It has only the columns that they change, by the source's exact names.
-    shape: TableShape = TableShape()
+    shape: TableShape = Field(default_factory=TableShape)
 
     # The rest is for CDC.
     copied: bool = True  # False if only its changes are wanted.

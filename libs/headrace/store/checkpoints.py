@@ -35,6 +35,7 @@ from headrace.messages.survey import Survey
 from headrace.store import Transaction
 from headrace.store.schema import CHANGES, lineage_tables, lineages, notes, pieces, rejects, runs
 from headrace.tables import Model, Note
+from headrace.turns import uncollected
 
 _TARGETS_LOCK = 0x4852_0003
 
@@ -75,15 +76,16 @@ async def load(tx: Transaction, task: Task) -> Checkpoint:
     stored = (cast(lineages.c[name], Text) if name in _PARSERS else lineages.c[name] for name in names)
     query = select(runs.c.plan, *stored).join_from(runs, lineages).where(runs.c.id == task.run_id)
     row = (await tx.execute(query)).one()._asdict()
-    return Checkpoint.model_validate(
-        row | {name: parse(task.lineage_id, row[name]) for name, parse in _PARSERS.items() if row[name]}
-    )
+    with uncollected():
+        row |= {name: parse(task.lineage_id, row[name]) for name, parse in _PARSERS.items() if row[name]}
+    return Checkpoint.model_validate(row)
 
 
 async def change(tx: Transaction, lineage_id: str, **values: object) -> None:
     await tx.execute(update(lineages).where(lineages.c.id == lineage_id).values(**values))
 
 
+@uncollected()
 def briefly(document: Survey | Routes) -> dict[str, object]:
     return document.model_dump(mode="json", exclude_defaults=True) | {"version": document.version}
 

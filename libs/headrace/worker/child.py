@@ -32,9 +32,8 @@ log = logging.getLogger(__name__)
 connectors()
 collect_seldom()
 
-# These leave cycles that hold buffers, and a full collection would not come by itself for many tasks.
-_HEAVY = (Step.COPY, Step.FOLLOW, Step.FLOW)
-_COLLECT_SECONDS = 0.2  # By then the next step is under way, and most likely waits for a server.
+# Clients such as boto3's leave megabytes in cycles. They are collected when no next step waits for that.
+_COLLECT_SECONDS = 0.2
 _GRAVEST_FIRST = (Retry.NEVER, Retry.IF_STARTED, Retry.FREE, Retry.COUNTED)
 
 
@@ -60,8 +59,9 @@ async def _live(end: socket.socket, settings: Settings, steps: ModuleType) -> No
             channel.send(Line(outcome=_outcome(error)))
         else:
             channel.send(Line(outcome=Outcome()))
-        if duty.task.step in _HEAVY:
-            asyncio.get_running_loop().call_later(_COLLECT_SECONDS, gc.collect)
+        await asyncio.sleep(_COLLECT_SECONDS)
+        if duty.mailbox is mailbox:
+            gc.collect()
 
     with suppress(Interrupted):
         async with store.transaction():  # Log in now, while nobody waits.

@@ -41,6 +41,8 @@ def _in_our_words(problem: str, file: Path) -> str:
 
 
 def _print(done: Json, *, dry_run: bool) -> None:
+    if dry_run:
+        print("This is a dry run, so nothing changes. Without --dry-run, the result would be:")
     for connection in done["connections"]:
         print(printable(f"Connection {connection['name']}: {connection['change']}"))
     for stream in done["streams"]:
@@ -48,5 +50,3 @@ def _print(done: Json, *, dry_run: bool) -> None:
         print(printable(f"Stream {stream['name']}: {', '.join([stream['change'], *filter(None, state)])}"))
         for table in stream["tables"]:
             print(printable(f"  {table['action']} {table['name']}"))
-    if dry_run:
-        print("This was a dry run: nothing has changed.")
