@@ -144,9 +144,9 @@ class Reading:
                 self._budget = max(0, self._budget - batch.num_rows)
             await sender.send(Rows(chunk.table, chunk.number, batch))
             self._rows[chunk.table] += batch.num_rows
-            self._bytes += batch.nbytes
+            self._bytes += (size := batch.nbytes)
             sent.rows += batch.num_rows
-            sent.bytes += batch.nbytes
+            sent.bytes += size
 
         await snapshot.read(extract, self._routes[chunk.table], chunk, limit, emit)
         await sender.send(mark)

@@ -10,8 +10,8 @@ import uvloop
 from headrace.connectors.database.catalog import Path
 from headrace.connectors.database.loader import Destination
 from headrace.connectors.database.session import ServerRefused
-from headrace.connectors.postgres.result_rows import read_rows
 from headrace.connectors.postgres.loader import PostgresLoader
+from headrace.connectors.postgres.result_rows import read_rows
 from headrace.connectors.postgres.session import connect
 from headrace.errors import Interrupted
 from headrace.formats.arrow import BATCH_BYTES

@@ -54,7 +54,7 @@ def test_a_load_into_a_database_waits_for_room(disk, loads, new_database, engine
     numbered(source, "t", ROWS)
     with kind(disk.path / engine, version, settings) as server:
         target = (PostgresDatabase if engine == "postgres" else MySQLDatabase).create(engine, server)
-        if engine == "mysql":  # It goes on making redo files, and frees the room of one that it cannot finish.
+        if engine == "mysql":  # It is still making redo files, and would drop one that does not fit.
             wait_until(lambda: len(list(disk.path.glob("mysql/data/#innodb_redo/*"))) == 32)
             wait_until(lambda: len({each.stat().st_size for each in disk.path.glob("**/#ib_redo*")}) == 1)
         (spare := disk.path / "spare").write_bytes(bytes(room))

@@ -144,6 +144,36 @@ def test_numbers_of_every_length_are_printed_as_python_prints_them(scale):
     assert printed.to_pylist() == [f"{each:f}" for each in decimals]
 
 
+def test_every_day_of_the_years_1_to_9999_is_printed_as_arrow_prints_it():
+    days = pa.arange(-719_162, 2_932_897).cast(pa.int32()).view(pa.date32())
+
+    assert as_text(days) == days.cast(pa.string())
+
+
+@pytest.mark.parametrize(
+    ("days", "text"),
+    [
+        (2_932_897, "10000-01-01"),
+        (2_145_042_905, "5874897-12-31"),
+        (-719_163, "0001-12-31 BC"),
+        (-2_440_588, "4714-11-24 BC"),
+    ],
+)
+def test_far_dates_are_printed_as_postgresql_prints_them(days, text):
+    assert as_text(pa.array([days], pa.date32())).to_pylist() == [text]
+
+
+def test_a_slice_is_printed_with_its_own_nulls_and_escapes():
+    style = Style(separator=b",", null=b"N", escapes={",": "c", "\0": "0"})
+    texts, numbers = pa.array(["a,", "b", None, "\0", "c"]), pa.array([None, 2, None, 4, 5])
+
+    for start in range(6):
+        for stop in range(start, 6):
+            rows = style.rows([texts[start:stop], numbers[start:stop]])
+            assert rows.to_pylist() == [b"a\\c,N", b"b,2", b"N,N", b"\\0,4", b"c,5"][start:stop]
+            assert as_text(numbers[start:stop]).to_pylist() == [None, "2", None, "4", "5"][start:stop]
+
+
 def test_dates_are_printed_as_python_prints_them():
     days = [dt.date.fromordinal(number) for number in range(1, dt.date.max.toordinal() + 1, 97)]
     assert as_text(pa.array(days)).to_pylist() == [day.isoformat() for day in days]

@@ -85,12 +85,14 @@ cdef uint8_t* clock(uint8_t* out, int64_t microseconds) noexcept nogil:
     return out
 
 
-cdef inline uint8_t* calendar(uint8_t* out, int64_t days, bint off_calendar, bint* before_christ) noexcept nogil:
+cdef inline uint8_t* calendar(
+    uint8_t* out, int64_t days, bint off_calendar, bint* before_christ
+) noexcept nogil:
     cdef int64_t year = days // 512
     cdef uint32_t month = days // 32 % 16, day = days % 32, quarters
     cdef uint64_t since
     if not off_calendar:
-        # Years start in March, far enough back to stay positive. In quarter days, each is as long as the next.
+        # Years start in March, far enough back to stay positive. In quarter days, they are of one length.
         since = 4 * (days + 719468 + 146097 * <int64_t>20000) + 3
         quarters = since % 146097 | 3
         day = quarters % 1461 // 4
@@ -193,7 +195,7 @@ cdef class Style:
         cdef Bytes* buffer = &built.columns[0].heap
         cdef const View* fields = views.columns
         cdef int index, count = views.count
-        cdef bytes found = bytes([holds_any(&fields[index], views.rows, self.escaped) for index in range(count)])
+        cdef bytes found = bytes([holds_any(fields + at, views.rows, self.escaped) for at in range(count)])
         cdef const char* escapes = found
         cdef size_t size = 0, room = FIELD_BYTES * (count + 1)  # For a row, without its texts.
         cdef uint8_t* out

@@ -5,9 +5,10 @@ from typing import get_args
 
 from headrace.connectors.database.catalog import PROGRESS_TABLE, Catalog, Path, RelationKind, path_of
 from headrace.connectors.database.chunks import bounds_of, within_one_chunk
+from headrace.connectors.database.failures import Contended
 from headrace.connectors.database.problems import Problems
 from headrace.connectors.database.queries import condition, select
-from headrace.connectors.database.session import Session, explained
+from headrace.connectors.database.session import ServerRefused, Session, explained
 from headrace.errors import Complain, Refused, gathering, nearest
 from headrace.messages.plan import Operation, Query, Selection, SourcePlan
 from headrace.messages.progress import Chunk
@@ -15,7 +16,7 @@ from headrace.messages.survey import Extract, SourceSurvey
 from headrace.tables import Column, Note, Table
 from headrace.tables.narrowing import narrow
 
-_TABLES_PER_TRY = 100
+_TABLES_PER_TRY = 50
 
 
 class Surveyor:
@@ -47,7 +48,7 @@ class Surveyor:
                 extracts.append(extract)
         for start in range(0, len(extracts), _TABLES_PER_TRY):
             some = extracts[start : start + _TABLES_PER_TRY]
-            if not await self._session.try_together(map(self._probe, some)):
+            if not await self._are_readable(some):
                 for extract in some:
                     with gathering(complain):
                         await self._require_readable(extract)
@@ -170,6 +171,14 @@ class Surveyor:
             needed = {rule.column for rule in filters} - {column.name for column in narrowed.columns}
             extract = extract.but(filtering=tuple(c for c in table.columns if c.name in needed))
         return extract
+
+    async def _are_readable(self, extracts: Sequence[Extract]) -> bool:
+        probes = (f"SELECT 1 FROM ({self._probe(extract)}) probe" for extract in extracts)
+        try:
+            await self._session.execute(" UNION ALL ".join(probes))
+        except (ServerRefused, Contended):
+            return False
+        return True
 
     async def _require_readable(self, extract: Extract) -> None:
         session, table = self._session, extract.table

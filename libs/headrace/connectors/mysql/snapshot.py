@@ -131,6 +131,7 @@ async def open_snapshot(
         with explained(
             "The source's tables cannot be read", remedy="Reset the configuration to load afresh."
         ):
-            await asyncio.gather(*(touch(reader, tables) for reader in readers))
+            # One holder is enough: a statement that waits for it makes us give the snapshot up.
+            await touch(readers[0], tables)
         async with MySQLSnapshot(readers, guard, tables, queries, moments).watched() as snapshot:
             yield snapshot

@@ -24,6 +24,7 @@ _CONTINUED = 0xFFFFFF
 _READ_BYTES = 256 << 10
 _WRITE_BYTES = 512 << 10
 _END_OF_ROWS = 0xFE
+_FIELD_END = struct.Struct("<IBH3x")  # A column's packet ends with its length, type and flags.
 
 
 class Outcome(NamedTuple):
@@ -31,28 +32,24 @@ class Outcome(NamedTuple):
     warnings: int
 
 
-class Prepared(NamedTuple):
-    id: int
-    fields: list[Any]
-
-
-def prepare(driver: Driver, sql: str) -> Prepared:
+def prepare(driver: Driver, sql: str) -> tuple[int, list[Any]]:
+    """The statement's number, and a packet for each of its columns."""
     driver._execute_command(COMMAND.COM_STMT_PREPARE, sql)
     statement, columns, parameters = driver._read_packet().read_struct("<xIHH")
-    _fields(driver, parameters)
-    return Prepared(statement, _fields(driver, columns))
+    _packets(driver, parameters)
+    return statement, _packets(driver, columns)
 
 
 def describe(driver: Driver, sql: str) -> list[Any]:
     """The columns that a statement would give. The server checks its syntax and our grants."""
-    statement, fields = prepare(driver, sql)
+    statement, packets = prepare(driver, sql)
     _release(driver, statement)
-    return fields
+    return [FieldDescriptorPacket(packet.get_all_data(), driver.encoding) for packet in packets]
 
 
 def run_with(driver: Driver, sql: str, values: Sequence[bytes]) -> None:
     """Run a statement that gives no rows. Its parameters, each below 251 bytes, stay out of its text."""
-    statement, count = prepare(driver, sql).id, len(values)
+    (statement, _), count = prepare(driver, sql), len(values)
     head = struct.pack("<IBI", statement, 0, 1) + bytes(-(-count // 8)) + b"\1"
     kinds = bytes([FIELD_TYPE.BLOB, 0]) * count
     data = b"".join(bytes([len(value)]) + value for value in values)
@@ -65,19 +62,20 @@ def _release(driver: Driver, statement: int) -> None:
     driver._execute_command(COMMAND.COM_STMT_CLOSE, struct.pack("<I", statement))
 
 
-def _fields(driver: Driver, count: int) -> list[Any]:
-    fields = [driver._read_packet(FieldDescriptorPacket) for _ in range(count)]
+def _packets(driver: Driver, count: int) -> list[Any]:
+    packets = [driver._read_packet() for _ in range(count)]
     if count:
         driver._read_packet()
-    return fields
+    return packets
 
 
 def read_batches(driver: Driver, sql: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     """Run a query as a prepared statement: its binary rows cost the server less, and keep floats exact."""
-    statement = prepare(driver, sql).id
+    statement, _ = prepare(driver, sql)
     driver._execute_command(COMMAND.COM_STMT_EXECUTE, struct.pack("<IBI", statement, 0, 1))
-    fields = _fields(driver, driver._read_packet().read_length_encoded_integer())
-    decoder = Decoder(schema, [(f.type_code, bool(f.flags & FLAG.UNSIGNED), f.length) for f in fields])
+    packets = _packets(driver, driver._read_packet().read_length_encoded_integer())
+    fields = (_FIELD_END.unpack(packet.get_all_data()[-_FIELD_END.size :]) for packet in packets)
+    decoder = Decoder(schema, [(kind, bool(flags & FLAG.UNSIGNED), length) for length, kind, flags in fields])
     stream = Stream(driver)
     while True:
         stream.drop(decoder.feed_packets(stream.unread))

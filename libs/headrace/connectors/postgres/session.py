@@ -152,7 +152,11 @@ class PostgresSession(Session):
         """Past the driver. Each is a letter and a body, which must not change afterwards."""
         if not self.transport.is_closing():
             self.transport.writelines(
-                [part for letter, body in messages for part in (MESSAGE_HEAD.pack(letter, len(body) + 4), body)]
+                [
+                    part
+                    for letter, body in messages
+                    for part in (MESSAGE_HEAD.pack(letter, len(body) + 4), body)
+                ]
             )
 
     def error_of(self, message: bytes) -> HeadraceError:
