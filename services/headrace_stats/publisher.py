@@ -29,7 +29,7 @@ class Publisher:
     async def catch_up(self) -> None:
         async with self._store.transaction() as tx:
             waiting = await outbox.waiting_runs(tx)
-        # Logs come first, so that the API has them while NATS is away.
+        # Transitions are logged first, so that the API has them while NATS is away.
         logged = {run_id: await self._write_log(run_id) for run_id, has in waiting.items() if "news" in has}
         await self._jetstream.declare()
         for run_id, has in waiting.items():

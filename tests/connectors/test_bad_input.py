@@ -67,6 +67,17 @@ def test_a_missing_grant_on_the_source_comes_with_the_statement_that_gives_it(lo
     assert table_names(target) == []
 
 
+def test_a_view_whose_column_cannot_be_computed_stops_the_load_before_any_change(loads, new_database):
+    source, target = new_database("postgres"), new_database("postgres")
+    source.execute(
+        "CREATE MATERIALIZED VIEW unfilled AS SELECT 1 AS n WITH NO DATA;"
+        "CREATE VIEW v AS SELECT 1 AS id, (SELECT n FROM unfilled)"
+    )
+
+    assert "Table v cannot be read" in loads.run(source, target, tables=["v"]).failure()
+    assert table_names(target) == []
+
+
 def test_rows_that_a_policy_would_hide_stop_the_load(loads, new_database):
     source, target = new_database("postgres"), new_database("postgres")
     numbered(source, "t", 2)

@@ -4,6 +4,7 @@ import asyncio
 import threading
 from contextlib import asynccontextmanager
 
+import pymysql
 import pytest
 
 from headrace.connectors import connectors
@@ -191,3 +192,17 @@ async def test_a_fence_ends_earlier_attempts_only(database, open_source):
             await earlier.survey(None)
         for alive in (current, later, stranger):
             assert len((await alive.survey(None)).extracts) == 1
+
+
+@pytest.mark.routine("mysql")
+@pytest.mark.parametrize("engine", ["mysql", "mariadb"])
+async def test_no_table_can_be_swapped_while_any_lane_may_still_read_it(new_database, open_source, engine):
+    database = new_database(engine)
+    numbered(database, "t", 2)
+    async with open_source(database) as source:
+        survey = await source.survey(chunk_rows=100)
+        async with source.snapshot(survey, survey.extracts, 2, ignore) as snapshot:
+            await (await snapshot._idle.get()).close()
+
+            with pytest.raises(pymysql.OperationalError, match="Lock wait timeout"):
+                database.execute("SET lock_wait_timeout = 1; RENAME TABLE t TO gone")

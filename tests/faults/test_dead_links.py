@@ -77,7 +77,7 @@ async def test_a_link_that_dies_amid_rows_is_given_up(linked):
                 await session.driver.copy_to_table("t", source=source())
         elif session.has_local_infile:
             await session.call(
-                lambda own: wire.load_data(own, "LOAD DATA LOCAL INFILE '' INTO TABLE t", rows)
+                lambda own: wire.load_data(own, "LOAD DATA LOCAL INFILE '' INTO TABLE t", rows, 1 << 20)
             )
         else:
             await session.execute(f"INSERT INTO t VALUES (2, '{PAYLOAD}')")

@@ -15,7 +15,7 @@ from sqlalchemy.dialects.postgresql import asyncpg  # noqa: F401 (loaded once, b
 
 from headrace.connectors import connectors
 from headrace.errors import HeadraceError, Interrupted, Retry, leaves, own_fault
-from headrace.messages.runs import Outcome, Role, Step
+from headrace.messages.runs import Outcome, Role, Step, Task
 from headrace.settings import Settings, load_settings
 from headrace.store import Store
 from headrace.telemetry import tracing
@@ -34,6 +34,7 @@ collect_seldom()
 
 # Clients such as boto3's leave megabytes in cycles. They are collected when no next step waits for that.
 _COLLECT_SECONDS = 0.2
+_ENDLESS = (Step.FOLLOW, Step.FLOW)
 _GRAVEST_FIRST = (Retry.NEVER, Retry.IF_STARTED, Retry.FREE, Retry.COUNTED)
 
 
@@ -46,6 +47,7 @@ def main(end: socket.socket, role: Role, steps_module: str) -> None:
 
 async def _live(end: socket.socket, settings: Settings, steps: ModuleType) -> None:
     channel, store, mailbox = await Channel.on(end), Store(settings), Mailbox()
+    newest: Task
 
     async def run(duty: Duty) -> None:
         try:
@@ -60,7 +62,7 @@ async def _live(end: socket.socket, settings: Settings, steps: ModuleType) -> No
         else:
             channel.send(Line(outcome=Outcome()))
         await asyncio.sleep(_COLLECT_SECONDS)
-        if duty.mailbox is mailbox:
+        if newest is duty.task or newest.step in _ENDLESS:
             gc.collect()
 
     with suppress(Interrupted):
@@ -72,7 +74,7 @@ async def _live(end: socket.socket, settings: Settings, steps: ModuleType) -> No
             stack.enter_context(tracing.recording(lambda span: channel.send(Line(span=span))))
         while line := await channel.receive():
             if line.task:
-                mailbox = Mailbox()
+                newest, mailbox = line.task, Mailbox()
                 with tracing.within(tracing.Context.parse(line.task.trace), line.task.run_id) as scope:
                     group.create_task(run(Duty(line.task, settings, mailbox, store, channel)))
             scope.context = tracing.Context.parse(line.trace) or scope.context

@@ -89,3 +89,16 @@ def test_a_value_past_the_packet_limit_can_be_skipped_and_arrives_once_that_is_r
     loads.run(source, target, db={"writeMode": "upsert"}).finished()
 
     assert_same_values(source, target)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(
+    ("source", "target"), [("postgres", "mysql+infile"), ("postgres", "mariadb+infile")], indirect=True
+)
+def test_load_data_keeps_to_a_small_packet_limit(loads, source, target):
+    source.execute("CREATE TABLE t AS SELECT n, repeat('x', 1000) AS body FROM generate_series(1, 1000) n")
+
+    with server_setting(target, "max_allowed_packet", 2**17):
+        loads.run(source, target).finished()
+
+    assert_same_values(source, target)

@@ -173,6 +173,9 @@ class Surveyor:
         return extract
 
     async def _are_readable(self, extracts: Sequence[Extract]) -> bool:
+        """Whether one statement shows that."""
+        if any(extract.table.is_view for extract in extracts):
+            return False  # The server would drop the columns that go unused here, and their checks with them.
         probes = (f"SELECT 1 FROM ({self._probe(extract)}) probe" for extract in extracts)
         try:
             await self._session.execute(" UNION ALL ".join(probes))

@@ -102,9 +102,9 @@ class MySQLLoader(Loader):
                 return
         columns = _columns(to, rows)
         if self._streams(to):
-            sql = self._load_data(to)
+            sql, most = self._load_data(to), self._session.most_packet_bytes
             outcome = await self._session.call(
-                lambda driver: wire.load_data(driver, sql, joined(_LINES.rows(columns)))
+                lambda driver: wire.load_data(driver, sql, joined(_LINES.rows(columns)), most)
             )
             await self._require_clean(to, rows, outcome)
         else:

@@ -131,7 +131,7 @@ async def open_snapshot(
         with explained(
             "The source's tables cannot be read", remedy="Reset the configuration to load afresh."
         ):
-            # One holder is enough: a statement that waits for it makes us give the snapshot up.
-            await touch(readers[0], tables)
+            # Each for itself: another's locks would go unnoticed with its connection.
+            await asyncio.gather(*(touch(reader, tables) for reader in readers))
         async with MySQLSnapshot(readers, guard, tables, queries, moments).watched() as snapshot:
             yield snapshot

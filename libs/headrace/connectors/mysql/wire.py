@@ -163,12 +163,13 @@ def run(driver: Driver, sql: bytes) -> Outcome:
     return _outcome(driver)
 
 
-def load_data(driver: Driver, sql: str, data: memoryview) -> Outcome:
+def load_data(driver: Driver, sql: str, data: memoryview, most_packet_bytes: int) -> Outcome:
     """Answer the server's request for a file with `data`, whichever file it names."""
     driver._execute_command(COMMAND.COM_QUERY, sql)
     driver._read_packet()
-    for start in range(0, len(data), _WRITE_BYTES):
-        _write_packet(driver, data[start : start + _WRITE_BYTES])
+    size = min(_WRITE_BYTES, most_packet_bytes // 2)
+    for start in range(0, len(data), size):
+        _write_packet(driver, data[start : start + size])
     driver.write_packet(b"")
     return _outcome(driver)
 
