@@ -33,9 +33,10 @@ async def check_server(session: MySQLSession, connect: Connect, problems: Proble
         problems.add(f"The source's binlog_storage_engine is {engine}.", f"Leave that out {restart}")
     if (found := settings.get("binlog_format", "ROW")) != "ROW":
         kept = "SET GLOBAL" if session.is_mariadb else "SET PERSIST"
+        also = " Put it in the server's configuration too." * session.is_mariadb
         problems.add(
             f"The source's binlog_format is {found}.",
-            f"Run {kept} binlog_format = 'ROW', and let the applications connect again.",
+            f"Run {kept} binlog_format = 'ROW', and let the applications connect again.{also}",
         )
     relays = "log_replica_updates" if "log_replica_updates" in settings else "log_slave_updates"
     if settings[relays] != "ON" and await _is_replica(session):
