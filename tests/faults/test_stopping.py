@@ -75,6 +75,28 @@ def test_a_row_limit_cuts_within_a_chunk_and_each_start_carries_on_from_there(lo
     assert_same_values(source, target)
 
 
+def test_autovacuum_leaves_a_large_table_alone_only_until_its_load_is_complete(loads, new_database):
+    source, target = new_database("postgres"), new_database("postgres")
+    source.execute("""
+        CREATE TABLE plain (id int PRIMARY KEY) WITH (fillfactor = 90);
+        CREATE TABLE tuned (id int PRIMARY KEY) WITH (autovacuum_analyze_threshold = 7);
+        CREATE TABLE whole (id int PRIMARY KEY) PARTITION BY RANGE (id);
+        CREATE TABLE part PARTITION OF whole DEFAULT
+    """)
+    for table in ("plain", "tuned", "whole"):
+        source.execute(f"INSERT INTO {table} SELECT generate_series(1, 300); ANALYZE {table}")
+    options = (
+        "SELECT relname, reloptions FROM pg_class WHERE relnamespace = 'public'::regnamespace ORDER BY 1"
+    )
+
+    run = loads.run(source, target, limits={"numberOfEvents": 800})
+
+    spared = [name for name, its in target.rows(options) if f"threshold={2**31 - 1}" in str(its)]
+    assert (run.status, spared) == ("EVENT_LIMIT_REACHED", ["part", "plain"])
+    loads.start(run.config_id).finished()
+    assert target.rows(options) == source.rows(options)
+
+
 def test_a_keyless_table_that_a_limit_has_cut_is_not_loaded_twice(loads, new_database):
     source, target = new_database("postgres"), new_database("postgres")
     numbered(source, "t", 10, key=False)

@@ -30,6 +30,7 @@ _PROGRESS_LOCK = 0x4852_0002
 # A transaction holds several locks for each table that it makes, and the server has room for a few thousand.
 _TABLES_PER_TRANSACTION = 250
 _INDEXABLE_CHARACTERS = 670  # A B-tree entry has 2,700 bytes at most.
+_THRESHOLDS = ("autovacuum_analyze_threshold", "autovacuum_vacuum_insert_threshold")
 _SEARCH_PATH = re.compile(r'^SET search_path = (?:"[^"]*"|, )+(?:; |$)')
 
 
@@ -151,6 +152,16 @@ class PostgresArchitect(Architect):
         for part in self.family(site):
             if part.comment:
                 yield f"COMMENT ON TABLE {self._name(site, part)} IS {sql.literal(part.comment)}"
+        for spared in self._spared(site):
+            yield f"ALTER TABLE {spared} SET ({', '.join(f'{each} = {2**31 - 1}' for each in _THRESHOLDS)})"
+
+    def _spared(self, site: Site) -> Iterator[str]:
+        """What autovacuum is to leave alone during a load. It would scan in vain, and hold up the keys."""
+        is_long_load = site.extract.chunks > 1 and not site.source.followed
+        for table in self.family(site) if is_long_load else ():
+            options = self._options(site, table)
+            if not options.startswith("PARTITION BY") and "autovacuum" not in options:
+                yield self._name(site, table)
 
     def partition(self, site: Site, parent: Table, part: Table) -> str:
         return (
@@ -245,6 +256,9 @@ class PostgresArchitect(Architect):
                 if each.column is None or each.column in site.columns:
                     subject = each.subject if table is site.table else f"{each.subject} in {table.name}"
                     yield statement(site, subject, f"{alter} {each.native}")
+        for spared in self._spared(site):
+            reset = f"ALTER TABLE {spared} RESET ({', '.join(_THRESHOLDS)})"
+            yield statement(site, "usual autovacuum", reset)
 
     def _constraint_name(self, site: Site, table: Table, kind: str, wanted: str) -> str:
         """All kinds of constraint of a table share their names, which in MySQL they do not."""
