@@ -87,10 +87,7 @@ cdef inline int decode_time(Builder* column, const uint8_t* at, size_t size) exc
     cdef int64_t span
     if size > 12:
         malformed("a date or time is too long")
-    if size == 4:  # A copy of a fixed size is no call.
-        memcpy(whole, at, 4)
-    else:
-        memcpy(whole, at, size)
+    memcpy(whole, at, size)
     if column.carrier == DURATION:
         if little_endian(whole + 1, 4) > 0xFFFF:
             malformed("a time is out of range")
