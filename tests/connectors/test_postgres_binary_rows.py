@@ -1,7 +1,9 @@
 """Binary rows, as read and written past the driver."""
 
 import asyncio
+import random
 import struct
+from decimal import Decimal
 
 import pyarrow as pa
 import pytest
@@ -13,8 +15,10 @@ from headrace.connectors.database.session import ServerRefused
 from headrace.connectors.postgres.loader import PostgresLoader
 from headrace.connectors.postgres.result_rows import read_rows
 from headrace.connectors.postgres.session import connect
+from headrace.connectors.postgres.verbatim import Packer, Unpacker
 from headrace.errors import Interrupted
-from headrace.formats.arrow import BATCH_BYTES
+from headrace.formats.arrow import BATCH_BYTES, VERBATIM
+from headrace.formats.text import joined
 from headrace.messages.connections import Server
 from headrace.tables import Column, Kind, Type
 from tests.support.waiting import wait_until_async
@@ -33,13 +37,13 @@ async def session(database, connection_to):
         yield opened
 
 
-async def batches(session, query):
+async def batches(session, query, fields=1):
     taken = []
 
-    async def take(rows):
-        taken.append(bytes(rows))
+    async def take(batch):
+        taken.append(b"".join(Unpacker(joined(batch[0]), len(batch), fields)))
 
-    await read_rows(session, query, take)
+    await read_rows(session, query, Packer(VERBATIM, fields), take)
     return taken
 
 
@@ -48,7 +52,7 @@ async def test_rows_of_any_size_come_as_libpq_gives_them(session, database):
         "CREATE FUNCTION loud(n int) RETURNS int LANGUAGE plpgsql AS"
         " $$ BEGIN RAISE WARNING 'row %', n; RETURN n; END $$"
     )
-    filling = BATCH_BYTES - 6  # With this, the batch is full just as the rows end.
+    filling = BATCH_BYTES - 13  # With this, the batch is full just as the rows end.
     queries = [
         "SELECT 1 WHERE false",
         "SELECT FROM generate_series(1, 3)",
@@ -62,20 +66,28 @@ async def test_rows_of_any_size_come_as_libpq_gives_them(session, database):
         with database.connection.cursor().copy(f"COPY ({query}) TO STDOUT (FORMAT binary)") as copy:
             expected = b"".join(map(bytes, copy))[19:-2]  # Without the header and the trailer.
 
-        assert b"".join(await batches(session, query)) == expected, query
+        assert b"".join(await batches(session, query, int.from_bytes(expected[:2]))) == expected, query
 
 
 async def test_a_batch_holds_whole_rows_and_is_not_much_larger_than_asked(session):
     taken = await batches(session, "SELECT repeat('x', 94) FROM generate_series(1, 100000)")
 
     assert len(taken) == 4
-    assert all(len(batch) % 100 == 0 and len(batch) < BATCH_BYTES + 100 for batch in taken)
+    assert all(len(batch) % 100 == 0 and len(batch) < 1.1 * BATCH_BYTES for batch in taken)
+
+
+async def test_a_row_that_cannot_be_decoded_is_an_error_and_ends_the_connection(session):
+    with pytest.raises(ValueError, match="wrong number of fields"):
+        await batches(session, ENDLESS)
+
+    with pytest.raises(Interrupted, match="was lost"):
+        await session.scalar("SELECT 7")
 
 
 @pytest.mark.parametrize("rows", [1, 50_000])
 async def test_a_refusal_amid_rows_is_raised_and_leaves_the_connection_usable(session, rows):
     with pytest.raises(ServerRefused, match="division by zero"):
-        await batches(session, f"SELECT repeat('x', 100), 1 / ({rows} - n) FROM generate_series(1, 60000) n")
+        await batches(session, f"SELECT repeat('x', 100 + 1 / ({rows} - n)) FROM generate_series(1, 60000) n")
 
     assert await session.scalar("SELECT 7") == 7
     assert await batches(session, "SELECT 7") == [struct.pack(">hii", 1, 4, 7)]
@@ -89,7 +101,7 @@ async def test_a_connection_that_is_ended_amid_rows_is_an_outage(session, databa
 
     for _ in range(2):
         with pytest.raises(Interrupted, match="was lost"):
-            await read_rows(session, ENDLESS, take)
+            await read_rows(session, ENDLESS, Packer(VERBATIM, 2), take)
 
 
 async def test_breaking_off_ends_the_connection(session):
@@ -97,14 +109,14 @@ async def test_breaking_off_ends_the_connection(session):
         raise KeyError
 
     with pytest.raises(KeyError):
-        await read_rows(session, ENDLESS, take)
+        await read_rows(session, ENDLESS, Packer(VERBATIM, 2), take)
 
     with pytest.raises(Interrupted, match="was lost"):
         await session.scalar("SELECT 7")
 
 
-async def send(session, bodies):
-    columns = [Column(name="body", type=Type(kind=Kind.TEXT), native_type="text", base_type="text")]
+async def send(session, bodies, kind=Kind.TEXT, base="text"):
+    columns = [Column(name="body", type=Type(kind=kind), native_type=base, base_type=base)]
     to = Destination(
         label="t",
         path=Path("public", "t"),
@@ -119,12 +131,29 @@ async def send(session, bodies):
     await PostgresLoader(session, None, None).send(to, pa.record_batch([bodies], names=["body"]))
 
 
-async def test_a_large_batch_is_written_whole_and_in_order(database, connection_to):
+async def test_decimals_of_every_length_and_scale_arrive_as_they_are(database, connection_to):
+    database.execute("CREATE TABLE t (n serial, body numeric)")
+    chance, sent = random.Random(1), []
+    numbers = [10**length + step for length in range(38) for step in (-1, 0, 1)]
+    numbers += [chance.randrange(10**length) * 10**zeros for length in range(1, 20) for zeros in range(19)]
+
+    async with await connect(connection_to(database).read(Server), database.name, "target", None) as session:
+        for kind, digits in ((pa.decimal64, 18), (pa.decimal128, 38)):
+            for scale in range(digits + 1):
+                values = [Decimal(f"{s * n}e-{scale}") for n in numbers if n < 10**digits for s in (1, -1)]
+                await send(session, pa.array(values, kind(digits, scale)), Kind.DECIMAL, "numeric")
+                sent += (f"{value:f}" for value in values)
+
+    assert database.column("SELECT body::text FROM t ORDER BY n") == sent
+
+
+@pytest.mark.parametrize("base", ["text", "xml"], ids=["in binary", "as text"])
+async def test_a_large_batch_is_written_whole_and_in_order(database, connection_to, base):
     database.execute("CREATE TABLE t (n serial, body text)")
     bodies = [f"{number:05}" * 200 for number in range(10_001)]
 
     async with await connect(connection_to(database).read(Server), database.name, "target", None) as session:
-        await send(session, pa.array(bodies))
+        await send(session, pa.array(bodies), base=base)
 
     assert database.column("SELECT body FROM t ORDER BY n") == bodies
 

@@ -1,30 +1,20 @@
 """The codecs at their edges. Against real servers they are tested by the loads themselves."""
 
 import datetime as dt
+import itertools
 import json
 import random
+import re
 import struct
-from contextlib import suppress
 from decimal import Decimal
 
 import pyarrow as pa
 import pytest
 
 from headrace.connectors.mysql import conversions, result_rows
-from headrace.connectors.postgres import binary_copy
-from headrace.formats.text import Style, as_text, joined
-
-BATCH = pa.record_batch(
-    {
-        "flag": [True, None, False],
-        "small": pa.array([-32768, 1, None], pa.int16()),
-        "price": pa.array([Decimal("-0.00001"), Decimal("9" * 33 + ".99999"), 0], pa.decimal128(38, 5)),
-        "day": [dt.date(1, 1, 1), None, dt.date(9999, 12, 31)],
-        "at": pa.array([dt.datetime(1969, 12, 31, 23, 59, 59, 999999), None, dt.datetime.max]),
-        "text": ["", None, "é\t"],
-    }
-)
-COPY_ROWS = bytes(binary_copy.encode_rows(BATCH.columns, bytes(BATCH.num_columns)))
+from headrace.formats.columns import OFF_CALENDAR_DATES
+from headrace.formats.text import Style, as_text
+from tests.formats.test_postgres_codecs import survivors
 
 MYSQL_SCHEMA = pa.schema(
     {
@@ -41,54 +31,72 @@ MYSQL_ROW = (
 )
 
 
-def decode_copy(data):
-    decoder = binary_copy.Decoder(BATCH.schema)
-    decoder.feed(data)
-    return decoder.take()
-
-
-def unpack(data, rows=1, fields=6):
-    return binary_copy.unpack_rows(data, rows, fields)
-
-
 def decode_mysql(row):
     decoder = result_rows.Decoder(MYSQL_SCHEMA, MYSQL_FIELDS)
     decoder.feed_row(row)
     return decoder.take()
 
 
-def test_copy_rows_decode_to_what_was_encoded_also_from_a_slice():
-    assert decode_copy(COPY_ROWS) == BATCH
-    assert decode_copy(binary_copy.encode_rows(BATCH[1:].columns, bytes(6))) == BATCH[1:]
-    assert decode_copy(unpack(joined(binary_copy.pack_rows(COPY_ROWS, 6)[:2]), 2)) == BATCH[:2]
+def packets(rows):
+    return b"".join(struct.pack("<I", len(row)) + row for row in rows)
 
 
-def test_packed_rows_unpack_to_the_same_bytes_whatever_their_lengths():
-    values = pa.array([None, *(random.Random(size).randbytes(size) for size in (*range(300), 70_000))])
-    rows = binary_copy.encode_rows([values, values[::-1]], bytes(2))
+def decode_column(kind, field, values):
+    """Among other rows, and alone, as each has a way of its own."""
+    rows = [b"\0\0" + value for value in values]
+    decoder = result_rows.Decoder(pa.schema({"v": kind}), [field])
+    decoder.feed_packets(packets(rows))
+    together = decoder.take()
+    for row in rows:
+        decoder.feed_row(row)
+    assert decoder.take() == together
+    return together[0]
 
-    packed = binary_copy.pack_rows(rows, 2)
 
-    assert packed[3].as_py().startswith(b"\x20" + values[3].as_py() + b"\xfe" + (297).to_bytes(4))
-    assert unpack(joined(packed), len(values), 2) == rows
+def counted(data):
+    return (bytes([len(data)]) if len(data) < 251 else struct.pack("<BH", 0xFC, len(data))) + data
 
 
-def test_packed_fields_leave_out_what_they_share_with_those_above():
-    chance = random.Random(1)
-    values = [bytes(chance.choices(b"\0\1", (30, 1), k=chance.randrange(18))) for _ in range(5000)]
-    columns = [
-        pa.array(values),
-        pa.array([chance.choice([None, each]) for each in values]),
-        pa.arange(0, 5000),
-    ]
-    rows = binary_copy.encode_rows(columns, bytes(3))
+@pytest.mark.parametrize("kind", [pa.decimal64, pa.decimal128])
+@pytest.mark.parametrize("scale", range(10))
+def test_mysql_decimals_of_every_length_are_read(kind, scale):
+    chance = random.Random(scale)
+    numbers = [10**length + step for length in range(18) for step in (-1, 0, 1)]
+    numbers += [chance.randrange(10**length) for length in range(1, 12) for _ in range(200)]
+    decimals = [Decimal(f"{sign * number}e-{scale}") for number in numbers for sign in (1, -1)]
 
-    packed = binary_copy.pack_rows(rows, 3)
+    values = decode_column(kind(18, scale), (246, False, 0), [counted(f"{d:f}".encode()) for d in decimals])
 
-    assert packed[2].as_py().endswith(b"\x87\2")
-    assert unpack(joined(packed), 5000, 3) == rows
-    with pytest.raises(ValueError, match="COPY"):
-        unpack(joined(packed[2:]), 4998, 3)
+    assert values.to_pylist() == decimals
+
+
+def test_a_mysql_decimal_with_any_wrong_byte_is_refused():
+    good = b"12345.67"
+    for place, byte in itertools.product(range(len(good)), range(256)):
+        text = good[:place] + bytes([byte]) + good[place + 1 :]
+        if not re.fullmatch(rb"[-0-9][0-9]{4}\.[0-9]{2}", text):
+            decoder = result_rows.Decoder(pa.schema({"v": pa.decimal64(7, 2)}), [(246, False, 0)])
+            with pytest.raises(ValueError, match="decimal"):
+                decoder.feed_packets(packets(b"\0\0" + counted(each) for each in [text, *[good] * 9]))
+
+
+def test_mysql_dates_are_read_on_and_off_the_calendar():
+    days = list(itertools.product([0, 1, 4, 100, 400, 1900, 1969, 2000, 2023, 9999], range(13), range(32)))
+
+    values = decode_column(pa.date32(), (10, False, 0), [counted(struct.pack("<HBB", *day)) for day in days])
+
+    assert as_text(values).to_pylist() == [f"{year:04}-{month:02}-{day:02}" for year, month, day in days]
+    for value, parts in zip(values.view(pa.int32()).to_pylist(), days, strict=True):
+        try:
+            assert value == (dt.date(*parts) - dt.date(1970, 1, 1)).days
+        except ValueError:
+            assert OFF_CALENDAR_DATES[0] < value <= OFF_CALENDAR_DATES[1]
+
+
+def test_mysql_texts_of_every_length_are_read():
+    texts = [random.Random(size).randbytes(size) for size in (*range(300), *range(60))]
+
+    assert decode_column(pa.binary(), (253, False, 0), map(counted, texts)).to_pylist() == texts
 
 
 def test_a_mysql_row_cut_short_anywhere_is_refused():
@@ -106,31 +114,8 @@ def test_a_mysql_row_cut_short_anywhere_is_refused():
             decode_mysql(MYSQL_ROW[:size])
 
 
-def test_a_copy_row_cut_short_anywhere_is_refused():
-    packed = binary_copy.pack_rows(COPY_ROWS, 6)[0].as_py()
-    row = unpack(packed)
-    for damaged in (packed + b"\0", *(packed[:size] for size in range(len(packed)))):
-        with pytest.raises(ValueError, match="COPY"):
-            unpack(damaged)
-    for size in range(1, len(row)):
-        for read in (decode_copy, lambda data: binary_copy.pack_rows(data, 6)):
-            with pytest.raises(ValueError, match="COPY"):
-                read(row[:size])
-
-
-@pytest.mark.parametrize(("decode", "good"), [(decode_copy, COPY_ROWS), (decode_mysql, MYSQL_ROW)])
-def test_damaged_bytes_give_an_error_or_a_sound_batch(decode, good):
-    chance, survivors = random.Random(1), 0
-    for _ in range(3000):
-        data = bytearray(good)
-        for _ in range(chance.randint(1, 3)):
-            data[chance.randrange(len(data))] = chance.choice(
-                [0, 0x7F, 0xFC, 0xFE, 0xFF, chance.randrange(256)]
-            )
-        with suppress(ValueError):
-            batch = decode(bytes(data))
-            survivors += len(Style(separator=b",", null=b"", escapes={}).rows(batch.columns)) > 0
-    assert 0 < survivors < 3000
+def test_damaged_bytes_give_an_error_or_a_sound_batch():
+    assert 0 < survivors(decode_mysql, MYSQL_ROW) < 3000
 
 
 @pytest.mark.parametrize("scale", [*range(11), 19, 37])
@@ -155,6 +140,7 @@ def test_every_day_of_the_years_1_to_9999_is_printed_as_arrow_prints_it():
     [
         (2_932_897, "10000-01-01"),
         (2_145_042_905, "5874897-12-31"),
+        (2**31 - 1, "infinity"),
         (-719_163, "0001-12-31 BC"),
         (-2_440_588, "4714-11-24 BC"),
     ],
@@ -172,12 +158,6 @@ def test_a_slice_is_printed_with_its_own_nulls_and_escapes():
             rows = style.rows([texts[start:stop], numbers[start:stop]])
             assert rows.to_pylist() == [b"a\\c,N", b"b,2", b"N,N", b"\\0,4", b"c,5"][start:stop]
             assert as_text(numbers[start:stop]).to_pylist() == [None, "2", None, "4", "5"][start:stop]
-
-
-def test_dates_are_printed_as_python_prints_them():
-    days = [dt.date.fromordinal(number) for number in range(1, dt.date.max.toordinal() + 1, 97)]
-    assert as_text(pa.array(days)).to_pylist() == [day.isoformat() for day in days]
-    assert as_text(pa.array([-719163, 2**31 - 1], pa.date32())).to_pylist() == ["0001-12-31 BC", "infinity"]
 
 
 @pytest.mark.parametrize(

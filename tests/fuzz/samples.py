@@ -6,7 +6,6 @@ from decimal import Decimal
 
 import pyarrow as pa
 
-from headrace.connectors.postgres import binary_copy
 from headrace.formats.json.decoding import ANY_VALUE
 from headrace.formats.schemas import JSON
 from headrace.formats.text import joined
@@ -16,6 +15,7 @@ from headrace.sql.operators.state.packing import pack
 from headrace.sql.operators.state.sums import Sums
 from tests.connectors.nats.test_wire import SENT
 from tests.formats import test_avro, test_codecs, test_protobuf
+from tests.formats import test_postgres_codecs as postgres
 from tests.fuzz.targets import WAL_BEGIN, wal_frames
 from tests.sql.operators.test_packing import ORDERED
 from tests.support.records import defined, table
@@ -57,12 +57,13 @@ def plain_samples():
 
 
 def _of_servers():
-    batch, rows = test_codecs.BATCH, test_codecs.COPY_ROWS
-    long = bytes(binary_copy.encode_rows([pa.array([bytes(300), b"short"])], b"\0"))
+    batch, rows = postgres.BATCH, postgres.MESSAGES
+    long = postgres.messages([pa.array([bytes(300), bytes(20), b"short", bytes(70)])])
     alone = [
         (pa.int64(), (8, False, 0), bytes(8)),
         (pa.float64(), (5, False, 0), bytes(8)),
         (_MONEY, (246, False, 0), b"\x28-" + b"9" * 33 + b".00001"),
+        (pa.decimal64(7, 2), (246, False, 0), b"\x0812345.67"),
         (pa.date32(), (10, False, 0), b"\4\xe4\7\2\x1d"),
         (pa.duration("us"), (11, False, 0), b"\x0c\1\x22\0\0\0\x16\x3b\x3b\1\0\0\0"),
         (pa.string(), (16, True, 64), b"\x08" + bytes(8)),
@@ -77,16 +78,12 @@ def _of_servers():
         "copy_rows": [
             (rows, batch.schema),
             (long, pa.schema({"v": pa.binary()})),
-            *(
-                (bytes(binary_copy.encode_rows([values[:1]], b"\0")), pa.schema({"v": values.type}))
-                for values in batch.columns
-            ),
+            *((postgres.messages([each[:1]]), pa.schema({"v": each.type})) for each in batch.columns),
         ],
         "packed_copy_rows": [
-            (bytes(joined(binary_copy.pack_rows(rows, 6))), 3, 6),
-            (bytes(joined(binary_copy.pack_rows(long, 1))), 2, 1),
+            (bytes(joined(postgres.pack(rows * 3))), 9, 6),
+            (bytes(joined(postgres.pack(long, 1))), 4, 1),
         ],
-        "copy_messages": [(b"2\0\0\0\4" + (b"D\0\0\0\x09hello" * 3) + b"C\0\0\0\5\0Z\0\0\0\5I",)],
         "squeezed_parts": [
             (bytes(squeeze(struct.pack(f"<{count}q", *range(count)))),) for count in (1, 512, 1030)
         ],

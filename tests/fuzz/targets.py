@@ -1,6 +1,5 @@
 """Each target gives bytes to some codecs. Their valid inputs are in `samples.py` and `recording.py`."""
 
-import ctypes
 import struct
 from contextlib import suppress
 from functools import cache
@@ -16,11 +15,12 @@ from headrace.connectors.mysql.binlog.reader import Reader
 from headrace.connectors.mysql.binlog.rows import Mapping
 from headrace.connectors.mysql.binlog.walker import Walker
 from headrace.connectors.nats import wire
-from headrace.connectors.postgres import binary_copy
+from headrace.connectors.postgres import binary_copy, verbatim
 from headrace.connectors.postgres.wal import pgoutput
 from headrace.connectors.shaping import digests
 from headrace.errors import Refused
 from headrace.formats import literals, numerals, parsing, text
+from headrace.formats.arrow import VERBATIM
 from headrace.formats.avro import containers
 from headrace.formats.avro import records as avro
 from headrace.formats.changes import DETAILS
@@ -83,10 +83,10 @@ def _judged(decoded):
 @raises(ValueError)
 def mysql_rows(data, chance, schema, fields):
     decoder = result_rows.Decoder(schema, fields)
-    if chance.random() < 0.8:
+    if chance.random() < 0.5:
         decoder.feed_row(blocks.view(data))
     else:
-        packets = 2 * (len(data).to_bytes(4, "little") + data)
+        packets = chance.choice([2, 9]) * (len(data).to_bytes(4, "little") + data)
         decoder.feed_packets(blocks.view(packets[: chance.choice([None, chance.randrange(len(packets))])]))
     _sound(decoder.take())
 
@@ -196,24 +196,25 @@ def wal_values(data, chance, carrier):
 @raises(ValueError)
 def copy_rows(data, chance, schema):
     with suppress(ValueError):
-        packed = text.joined(rows := binary_copy.pack_rows(blocks.view(data), len(schema)))
-        assert binary_copy.unpack_rows(blocks.view(packed), len(rows), len(schema)) == data
+        packer = verbatim.Packer(VERBATIM, len(schema))
+        used, rows = packer.feed(blocks.view(data)), packer.take()[0]
+        unpacked = b"".join(verbatim.Unpacker(blocks.view(text.joined(rows)), len(rows), len(schema)))
+        assert unpacked == b"".join(_bodies(data[:used]))
     decoder = binary_copy.Decoder(schema)
     decoder.feed(blocks.view(data))
     _sound(decoder.take())
 
 
+def _bodies(messages):
+    while messages:
+        end = 1 + int.from_bytes(messages[1:5])
+        yield messages[5:end]
+        messages = messages[end:]
+
+
 @raises(ValueError)
 def packed_copy_rows(data, chance, rows, fields):
-    bytes(binary_copy.unpack_rows(blocks.view(data), rows, fields))
-
-
-@raises(ValueError)
-def copy_messages(data, chance):
-    block = blocks.buffer(data)
-    writable = memoryview((ctypes.c_uint8 * len(data)).from_address(block.address)).cast("B")
-    rows, end = binary_copy.unwrap_rows(writable, chance.choice([0, 0, 0, 7]), chance.choice([9, 999]))
-    assert rows <= end <= len(data)
+    b"".join(verbatim.Unpacker(blocks.view(data), rows, fields))
 
 
 @raises(ValueError)
@@ -343,7 +344,7 @@ def database_encoders(data, chance, kind):
     rows = chance.choice([0, 1, 9])
     columns = [blocks.filled(kind, data, rows, chance) for _ in range(2)]
     wrappings = bytes(chance.choices(range(3), k=2))
-    bytes(binary_copy.encode_rows(columns, blocks.view(wrappings)))
+    b"".join(binary_copy.Encoder(columns, blocks.view(wrappings)))
     lines, texts = chance.choice(_STYLES).rows(columns), blocks.array(text.as_text(columns[0]))
     _sound(lines, texts, delimited.lines([texts, texts], 44, 34))
     text.has_nul(texts)
@@ -381,7 +382,7 @@ def folded_images(data, chance):
             (b"", [each[2:].rstrip(b"\xff") if any(each[2:]) else None for each in images], pa.binary()),
         )
     )
-    _sound(folding.net(ops, keys))
+    _sound(folding.net(ops, keys), folding.numbered(keys))
     folded = folding.fold(ops, keys, absent, 2, apart=chance.random() < 0.5, cascaded=chance.random() < 0.5)
     if not isinstance(folded, list):
         _sound(folded)

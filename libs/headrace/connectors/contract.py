@@ -34,6 +34,10 @@ class Tag:
     attempt: int
     run_id: str = ""
 
+    @property
+    def is_first(self) -> bool:
+        return self.attempt == 1
+
 
 @dataclass(frozen=True)
 class Namespace:

@@ -6,7 +6,7 @@
 #   a time past 64 bits     (from the year 294247 on) LATE_DAYS earlier: between -2^62 and -2^61
 #   a decimal NaN           the smallest integer of its width, 64 or 128 bits
 
-from libc.stdint cimport INT32_MIN, INT64_MIN, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport INT32_MIN, INT64_MIN, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport realloc
 from libc.string cimport memcpy, memset
 
@@ -28,6 +28,10 @@ cdef extern from *:
     const int64_t OFF_CALENDAR_DAYS "HR_OFF_CALENDAR_DAYS"
     const uint64_t LATE_DAYS "HR_LATE_DAYS"
     bint is_late "HR_IS_LATE"(int64_t time) noexcept nogil
+
+
+cdef enum:
+    DAYS_PAST_28 = 0b11_10_11_10_11_11_10_11_10_11_00_11_00  # Two bits for each month, December first.
 
 
 cdef enum Carrier:
@@ -71,6 +75,7 @@ cdef struct View:
     const uint8_t* valid  # NULL if every value is there.
     const uint8_t* values
     const uint8_t* heap
+    const uint8_t* heap_end
 
 
 cdef class Builders:
@@ -220,17 +225,19 @@ cdef inline uint64_t take_digits(uint128* number, uint64_t base) noexcept nogil:
 
 
 cdef inline bint on_calendar(int year, int month, int day) noexcept nogil:
-    cdef bint leap = year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
     if year < 1 or month < 1 or month > 12 or day < 1:
         return False
-    return day <= (28 + leap if month == 2 else 30 + ((month + month // 8) & 1))
+    if day <= 28 + (DAYS_PAST_28 >> 2 * month & 3):
+        return True
+    return month == 2 and day == 29 and year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
 
 
 cdef inline int64_t days_since_1970(int year, int month, int day) noexcept nogil:
-    # Years are counted from March, so that the leap day comes last.
-    if month < 3:
-        year, month = year - 1, month + 12
-    return 365 * year + year // 4 - year // 100 + year // 400 + (153 * (month - 3) + 2) // 5 + day - 719469
+    """Of a day on the calendar. Years are counted from March, so that the leap day comes last."""
+    cdef uint32_t is_early = month < 3
+    cdef uint64_t years = <uint32_t>(year - is_early), centuries = <uint32_t>years // 100
+    cdef uint32_t months = month + 12 * is_early - 3
+    return 1461 * years // 4 - centuries + centuries // 4 + (153 * months + 2) // 5 + day - 719469
 
 
 cdef inline int64_t date_of(int year, int month, int day) noexcept nogil:

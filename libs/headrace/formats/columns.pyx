@@ -171,6 +171,7 @@ cdef class Views:
             column.values = address_of(buffers[1])
             if column.carrier >= TEXT:
                 column.heap = address_of(buffers[2])
+                column.heap_end = column.heap + (0 if buffers[2] is None else <size_t>buffers[2].size)
                 check_offsets(column, self.rows)
 
     def __dealloc__(self):

@@ -39,7 +39,8 @@ class DatabaseSource:
         self._resurveyor = Resurveyor(session, catalog, plan, self._surveyor)
 
     async def fence(self, *, own: bool = False) -> None:
-        await self._session.fence(self._tag, own=own)
+        if own or not self._tag.is_first:
+            await self._session.fence(self._tag, own=own)
 
     async def survey(self, chunk_rows: int | None) -> SourceSurvey:
         return await self._completed(await self._surveyor.survey(), 0, chunk_rows)

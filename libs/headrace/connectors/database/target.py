@@ -52,7 +52,8 @@ class DatabaseTarget(Generic[S]):
         self._made_home = False
 
     async def fence(self, *, own: bool = False) -> None:
-        await self._session.fence(self._tag, own=own)
+        if own or not self._tag.is_first:
+            await self._session.fence(self._tag, own=own)
 
     async def lay_out(self, survey: Survey, *, structure_only: bool) -> Layout:
         await self._catalog.enter(self._home)

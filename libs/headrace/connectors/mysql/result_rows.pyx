@@ -30,6 +30,15 @@ cdef enum:
     MOST_COLUMNS = 4096
     CONTINUED = 0xFFFFFF  # The length of a packet that the next one continues.
     HAS_SRID = 0x20000000
+    REACH = 48  # Short values are read with what follows them, which spares the choices that a length brings.
+
+cdef extern from *:
+    """
+    #define HR_EACH_BYTE UINT64_C(0x0101010101010101)
+    #define HR_EACH_HALF UINT64_C(0x0000000100000001)
+    """
+    const uint64_t EACH_BYTE "HR_EACH_BYTE"
+    const uint64_t EACH_HALF "HR_EACH_HALF"
 
 cdef dict WIDTHS = {
     MY_TINY: 1, MY_SHORT: 2, MY_YEAR: 2, MY_LONG: 4, MY_INT24: 4, MY_FLOAT: 4, MY_LONGLONG: 8, MY_DOUBLE: 8,
@@ -46,7 +55,16 @@ cdef dict CARRIERS = {
 }
 
 
+# The values that have a shorter way.
+cdef enum Common:
+    NONE
+    NUMBER
+    BYTES
+    DAY
+    SHORT_DECIMAL
+
 cdef struct Field:
+    Common common
     uint8_t type
     uint8_t width  # 0 if each value has a length before it.
     bint is_unsigned
@@ -60,7 +78,22 @@ cdef inline int decode_number(Builder* column, const Field* field, const uint8_t
     return put_integer(column, value)
 
 
-cdef inline int decode_decimal(Builder* column, const uint8_t* at, size_t size) except -1 nogil:
+cdef inline int64_t short_decimal(const uint8_t* at, size_t size, int scale) noexcept nogil:
+    """Reads up to eight characters at once. -1 unless they are a positive number of that scale."""
+    cdef uint64_t digits = (little_endian(at, 8) ^ EACH_BYTE * c'0') << 8 * (8 - size), whole
+    if scale:
+        if <size_t>scale >= size or at[size - scale - 1] != c'.':
+            return -1
+        whole = digits << 8 * (scale + 1) >> 8 * scale if scale < 7 else 0
+        digits = whole | digits >> 8 * (8 - scale) << 8 * (8 - scale)
+    if (digits | digits + EACH_BYTE * (0x80 - 10)) & EACH_BYTE * 0x80:
+        return -1
+    digits = digits * 10 + (digits >> 8)  # Every other byte now has two digits.
+    digits = (digits & EACH_HALF * 0xFF) * 100 + (digits >> 16 & EACH_HALF * 0xFF)
+    return <uint32_t>digits * 10000 + (digits >> 32)
+
+
+cdef int decode_decimal(Builder* column, const uint8_t* at, size_t size) except -1 nogil:
     cdef bint negative = size > 0 and at[0] == c'-'
     cdef uint128 number = 0
     cdef size_t index, point = size - column.scale - 1 if column.scale else size
@@ -81,7 +114,7 @@ cdef inline int64_t time_of_day(const uint8_t* at) noexcept nogil:
     return (at[0] * 3600 + at[1] * 60 + at[2]) * <int64_t>1000000 + <int64_t>little_endian(at + 3, 4)
 
 
-cdef inline int decode_time(Builder* column, const uint8_t* at, size_t size) except -1 nogil:
+cdef int decode_time(Builder* column, const uint8_t* at, size_t size) except -1 nogil:
     # Trailing parts that are zero are not sent.
     cdef uint8_t[12] whole = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]
     cdef int64_t span
@@ -127,18 +160,18 @@ cdef int decode_geometry(Builder* column, const uint8_t* at, size_t size) except
     return put_bytes(column, at + 9, size - 9)
 
 
-cdef inline const uint8_t* decode_field(
+cdef const uint8_t* decode_field(
     Builder* column, const Field* field, const uint8_t* at, const uint8_t* end
 ) except NULL nogil:
     cdef uint64_t size = field.width
     cdef int prefix
     if not size:
-        prefix = 1 if at == end or at[0] < 0xFC else 3 if at[0] == 0xFC else 4 if at[0] == 0xFD else 9
+        prefix = 1 if at >= end or at[0] < 0xFC else 3 if at[0] == 0xFC else 4 if at[0] == 0xFD else 9
         if end - at < prefix:
             malformed("a value's length runs past the end of its row")
         size = at[0] if prefix == 1 else little_endian(at + 1, prefix - 1)
         at += prefix
-    if size > <uint64_t>(end - at):
+    if at > end or size > <uint64_t>(end - at):
         malformed("a value runs past the end of its row")
     if field.width:
         decode_number(column, field, at)
@@ -155,6 +188,42 @@ cdef inline const uint8_t* decode_field(
     return at + size
 
 
+cdef inline const uint8_t* decode_common(
+    Builder* column, const Field* field, const uint8_t* at, const uint8_t* end
+) except NULL nogil:
+    """As `decode_field`, where more than `REACH` bytes can be read. It may pass `end`."""
+    cdef size_t size = at[0]
+    cdef int64_t number
+    if field.common == Common.NUMBER:
+        put_integer(column, <int64_t>little_endian(at, 8))
+        return at + field.width
+    if field.common == Common.BYTES and size <= REACH:
+        memcpy(reserve(&column.heap, REACH), at + 1, REACH)
+        column.heap.size += size
+        end_value(column)
+    elif field.common == Common.DAY and size == 4 and at[3] <= 15 and at[4] <= 31:
+        put_integer(column, date_of(at[1] | at[2] << 8, at[3], at[4]))
+    elif (
+        field.common == Common.SHORT_DECIMAL
+        and 0 < size <= 8
+        and (number := short_decimal(at + 1, size, column.scale)) >= 0
+    ):
+        put_decimal(column, number)
+    else:
+        return decode_field(column, field, at, end)
+    return at + 1 + size
+
+
+cdef Common common_of(const Builder* column, int code, int width) noexcept:
+    if width:
+        return Common.NUMBER if width == column.width else Common.NONE
+    if column.carrier >= TEXT:
+        return Common.NONE if code in (MY_BIT, MY_GEOMETRY) else Common.BYTES
+    if column.carrier == DECIMAL:
+        return Common.SHORT_DECIMAL
+    return Common.DAY if column.carrier == DATE else Common.NONE
+
+
 cdef class Decoder(Builders):
     """`fields` has the protocol's type, whether it is unsigned, and its length, for each column."""
 
@@ -168,22 +237,28 @@ cdef class Decoder(Builders):
             fits = self.columns[index].carrier in CARRIERS.get(code, (DECIMAL, TEXT, BINARY))
             if not fits or self.columns[index].width < width or (code == MY_BIT and not 0 < length <= 64):
                 raise ValueError(f"column {schema.names[index]} is sent as another type")
-            self.fields[index] = Field(code, width, is_unsigned, length if code == MY_BIT else 0)
+            common = common_of(&self.columns[index], code, width)
+            self.fields[index] = Field(common, code, width, is_unsigned, length if code == MY_BIT else 0)
 
-    cdef int decode_row(self, const uint8_t* at, const uint8_t* end) except -1 nogil:
+    cdef int decode_row(self, const uint8_t* at, const uint8_t* end, const uint8_t* safe) except -1 nogil:
         # A zero byte, then a bitmap of NULLs whose first two bits are unused.
         cdef const uint8_t* nulls = at + 1
-        cdef int index
+        cdef Builder* column = self.columns
+        cdef const Field* field = self.fields
+        cdef size_t bit
         if end - at < 1 + (self.count + 9) // 8:
             malformed("a row is shorter than its NULL bitmap")
         at += 1 + (self.count + 9) // 8
-        for index in range(self.count):
-            if nulls[(index + 2) >> 3] >> ((index + 2) & 7) & 1:
-                put_null(&self.columns[index])
+        for bit in range(2, <size_t>self.count + 2):
+            if nulls[bit >> 3] >> (bit & 7) & 1:
+                put_null(column)
+            elif at < safe:
+                at = decode_common(column, field, at, end)
             else:
-                at = decode_field(&self.columns[index], &self.fields[index], at, end)
+                at = decode_field(column, field, at, end)
+            column, field = column + 1, field + 1
         if at != end:
-            malformed("a row is longer than its values")
+            malformed("a row is not as long as its values")
         self.rows += 1
         return 0
 
@@ -197,10 +272,10 @@ cdef class Decoder(Builders):
                 size = <int64_t>little_endian(at, 3)
                 if size == CONTINUED or size > end - at - 4 or at[4] != 0:
                     break
-                self.decode_row(at + 4, at + 4 + size)
+                self.decode_row(at + 4, at + 4 + size, end - REACH)
                 at += 4 + size
         return at - &data[0]
 
     def feed_row(self, const uint8_t[::1] row):
         with nogil:
-            self.decode_row(&row[0], &row[0] + row.shape[0])
+            self.decode_row(&row[0], &row[0] + row.shape[0], &row[0])

@@ -99,7 +99,9 @@ class PostgresCatalog(Catalog):
         await self._types.load(column["type"] for column in columns)
         used = (oid for column in columns for oid in (*column["sequences"], *column["own_sequences"]))
         self._sequences |= await read_sequences(self._session, used)
-        parts = [_by("table", found) for found in (columns, *[await fetch(q, oids) for q in _PARTS])]
+        parts = [_by("table", columns)]
+        for has_some, query in _PARTS.items():  # Planning one takes longer than running it.
+            parts.append(_by("table", await fetch(query, oids) if any(row[has_some] for row in rows) else []))
         partitions = _by("parent", [row for row in rows if row["bound"]])
 
         def build(row: Any, of_parent: Mapping[str, Any]) -> Table:
@@ -321,7 +323,7 @@ class PostgresCatalog(Catalog):
         return found
 
 
-_PARTS = (queries.INDEXES, queries.CONSTRAINTS)
+_PARTS = {"has_indexes": queries.INDEXES, "has_constraints": queries.CONSTRAINTS}
 
 
 def oid_in(identity: str) -> int:

@@ -44,7 +44,8 @@ WITH RECURSIVE family(oid) AS (
     WHERE c.relispartition)
 SELECT c.oid, n.nspname AS namespace, c.relname AS name, c.relkind::text AS sort,
     c.relpersistence = 'u' AS unlogged, c.relrowsecurity AS row_security,
-    c.relreplident::text AS replica_identity,
+    c.relreplident::text AS replica_identity, c.relhasindex AS has_indexes,
+    EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND contype IN ('c', 'f')) AS has_constraints,
     c.relkind = 'p' AND {calls_user_function("pg_class", "c.oid")} AS partitioning_calls,
     array_to_string(c.reloptions, ', ') AS options, obj_description(c.oid, 'pg_class') AS comment,
     c.reltuples AS rows, c.relpages AS pages, coalesce(pg_relation_size(c.oid), 0) AS bytes,

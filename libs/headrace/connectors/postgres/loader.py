@@ -1,6 +1,6 @@
 """Writes rows through COPY: binary where every column allows it, else text."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from typing import Any
 
 import pyarrow as pa
@@ -11,14 +11,14 @@ from headrace.connectors.database.catalog import Path
 from headrace.connectors.database.fitting import BadValues, unknown_labels
 from headrace.connectors.database.loader import Destination, Loader
 from headrace.connectors.database.session import Fault, ServerRefused
-from headrace.connectors.postgres.binary_copy import Wrapping, encode_rows, unpack_rows
+from headrace.connectors.postgres.binary_copy import Encoder, Wrapping
 from headrace.connectors.postgres.editor import PostgresEditor
 from headrace.connectors.postgres.session import PostgresSession
 from headrace.connectors.postgres.upserts import STAGING, Upsert
+from headrace.connectors.postgres.verbatim import Unpacker
 from headrace.formats.arrow import Values, carrier
 from headrace.formats.text import Style, as_text, has_nul, joined
 from headrace.tables import Column, Kind, Note
-from headrace.turns import aside
 
 _TEXT_ROWS = Style(
     separator=b"\t",
@@ -48,9 +48,8 @@ _STRINGS = dict.fromkeys(("text", "varchar", "bpchar", "json", "enum"), Wrapping
     "varbit": Wrapping.BITS,
 }
 _HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
-_SEND_BYTES = 4 << 20
+_TEXT_BYTES = 1 << 20
 _MESSAGE_BYTES = 128 << 10  # The server copies each message whole, and then still has it in its cache.
-_HEAD_START = 8  # One row in so many goes ahead.
 
 
 class PostgresLoader(Loader):
@@ -120,26 +119,15 @@ class PostgresLoader(Loader):
         await upsert.merge()
 
     async def _copy(self, to: Destination, path: Path, rows: pa.RecordBatch) -> None:
-        size = rows.get_total_buffer_size()
-        # The server is at work on the first of many rows while the others are encoded.
-        cut = rows.num_rows // _HEAD_START if size > _SEND_BYTES and not to.verbatim else 0
-        binary, first = await aside(size, _encode, to, rows[:cut] if cut else rows)
-
-        def written(data: memoryview) -> Iterator[bytes]:
-            for start in range(0, len(data), _SEND_BYTES):
-                starts = range(start, min(start + _SEND_BYTES, len(data)), _MESSAGE_BYTES)
-                self._session.write_messages(*((b"d", data[at : at + _MESSAGE_BYTES]) for at in starts))
-                yield b""  # asyncpg then waits for room.
+        binary, pieces = _encoded(to, rows)
 
         async def messages() -> AsyncIterator[Any]:
             if binary:
                 yield _HEADER  # No trailer is needed: the protocol ends the data.
-            for pause in written(first):
-                yield pause
-            if cut:
-                _, rest = await aside(size, _encode, to, rows[cut:])
-                for pause in written(rest):
-                    yield pause
+            for piece in pieces:
+                for start in range(0, len(piece), _MESSAGE_BYTES):
+                    self._session.write_message(b"d", piece[start : start + _MESSAGE_BYTES])
+                yield b""  # asyncpg then waits for room.
 
         with self._session.translated():
             status = await self._session.driver.copy_to_table(
@@ -163,16 +151,18 @@ class PostgresLoader(Loader):
         return max(named, key=lambda index: len(to.targets[index].name), default=None)
 
 
-def _encode(to: Destination, rows: pa.RecordBatch) -> tuple[bool, memoryview]:
-    """Whether the rows are in binary, and their bytes."""
+def _encoded(to: Destination, rows: pa.RecordBatch) -> tuple[bool, Iterable[memoryview]]:
+    """Whether the rows are in binary, and their bytes. The server is at work on one piece during the next."""
     if to.verbatim:
-        return True, unpack_rows(joined(rows.column(0)), rows.num_rows, len(to.targets))
+        return True, Unpacker(joined(rows.column(0)), rows.num_rows, len(to.targets))
     columns = [_converted(*each) for each in zip(rows.columns, to.sources, to.targets, strict=True)]
     forms = [_binary_form(values, target) for values, target in zip(columns, to.targets, strict=True)]
     known = [form for form in forms if form]
     if len(known) == len(forms):
-        return True, encode_rows([values for values, _ in known], bytes(wrapping for _, wrapping in known))
-    return False, joined(_TEXT_ROWS.rows(columns))
+        return True, Encoder([values for values, _ in known], bytes(wrapping for _, wrapping in known))
+    step = max(1, rows.num_rows * _TEXT_BYTES // (rows.get_total_buffer_size() + 1))
+    parts = ([values[start : start + step] for values in columns] for start in range(0, rows.num_rows, step))
+    return False, map(joined, map(_TEXT_ROWS.rows, parts))
 
 
 def _converted(values: Values, source: Column, target: Column) -> Values:

@@ -148,16 +148,10 @@ class PostgresSession(Session):
         place = f", column {error.column_name}" if error.column_name else error.context
         return ServerRefused(message[:600], fault, place or "")
 
-    def write_messages(self, *messages: tuple[bytes, bytes | memoryview]) -> None:
-        """Past the driver. Each is a letter and a body, which must not change afterwards."""
+    def write_message(self, letter: bytes, body: bytes | memoryview) -> None:
+        """Past the driver. The body must not change afterwards."""
         if not self.transport.is_closing():
-            self.transport.writelines(
-                [
-                    part
-                    for letter, body in messages
-                    for part in (MESSAGE_HEAD.pack(letter, len(body) + 4), body)
-                ]
-            )
+            self.transport.writelines([MESSAGE_HEAD.pack(letter, len(body) + 4), body])
 
     def error_of(self, message: bytes) -> HeadraceError:
         """What an ErrorResponse says."""
@@ -207,9 +201,9 @@ class PostgresSession(Session):
             "FROM pg_stat_activity WHERE pid <> pg_backend_pid() AND usename = session_user AND CASE WHEN"
             " starts_with(application_name, $1) THEN substr(application_name, length($1) + 1)::int < $2 END"
         )
-        await self.fetch(f"SELECT pg_terminate_backend(pid) {ours}", prefix, tag.attempt + own)
-        # All were signalled at once; now wait for each.
-        await self.fetch(f"SELECT pg_terminate_backend(pid, 2000) {ours}", prefix, tag.attempt + own)
+        if await self.fetch(f"SELECT pg_terminate_backend(pid) {ours}", prefix, tag.attempt + own):
+            # All were signalled at once; now wait for each.
+            await self.fetch(f"SELECT pg_terminate_backend(pid, 2000) {ours}", prefix, tag.attempt + own)
 
     async def require_writable(self, table: Table, *, update: bool, empty: bool) -> None:
         for privilege in ["INSERT", *["UPDATE"] * update, *["TRUNCATE"] * empty]:
@@ -275,7 +269,8 @@ async def connect(
             database=database,
             ssl=tls_context(server) or False,
             timeout=10,
-            statement_cache_size=0,
+            # No statement is kept. With the cache switched off, the driver would have each parsed twice.
+            max_cacheable_statement_size=1,
             server_settings={"replication": "database"} if replication else None,
         )
     except asyncpg.TooManyConnectionsError as error:

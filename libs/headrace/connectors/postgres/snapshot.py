@@ -10,17 +10,17 @@ from headrace.connectors.contract import Emit, Notify, Snapshot
 from headrace.connectors.database.queries import select
 from headrace.connectors.database.session import explained
 from headrace.connectors.database.snapshot import DatabaseSnapshot
-from headrace.connectors.postgres.binary_copy import Decoder, pack_rows
+from headrace.connectors.postgres.binary_copy import Decoder
 from headrace.connectors.postgres.result_rows import read_rows
 from headrace.connectors.postgres.session import PostgresSession
+from headrace.connectors.postgres.verbatim import Packer
 from headrace.connectors.postgres.wal.places import log_end
-from headrace.formats.arrow import BATCH_BYTES, VERBATIM, carrier, schema_of
+from headrace.formats.arrow import VERBATIM, carrier, schema_of
 from headrace.messages.layout import Route
 from headrace.messages.log import Moment
 from headrace.messages.progress import Chunk
 from headrace.messages.survey import Extract
 from headrace.tables import Column
-from headrace.turns import aside
 
 _SENT_AS_TEXT = ("text", "varchar", "bpchar", "json", "enum")
 
@@ -58,19 +58,8 @@ class PostgresSnapshot(DatabaseSnapshot[PostgresSession]):
     ) -> None:
         columns = [extract.table.columns[index] for index in route.columns]
         outputs = [session.quote(c.name) if route.verbatim else output(session, c) for c in columns]
-        decoder = None if route.verbatim else Decoder(schema_of(columns))
-
-        def decode(data: memoryview) -> pa.RecordBatch:
-            if decoder is None:
-                return pa.record_batch([pack_rows(data, len(columns))], schema=VERBATIM)
-            decoder.feed(data)
-            return decoder.take()
-
-        async def take(data: memoryview) -> None:
-            await emit(await aside(len(data), decode, data))
-
-        size = BATCH_BYTES * (2 if route.verbatim else 1)  # Packing about halves narrow rows.
-        await read_rows(session, select(session, extract, outputs, chunk, limit), take, size)
+        decoder = Packer(VERBATIM, len(columns)) if route.verbatim else Decoder(schema_of(columns))
+        await read_rows(session, select(session, extract, outputs, chunk, limit), decoder, emit)
 
 
 def output(session: PostgresSession, column: Column) -> str:

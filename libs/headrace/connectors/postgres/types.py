@@ -32,6 +32,7 @@ _EXPORTED = re.compile(
     r"|(int[48]|num|ts|tstz|date)(multi)?range)"
     r"( (to|year|month|day|hour|minute|second))*(\([0-9]+(,-?[0-9]+)?\))?( with(out)? time zone)?(\[\])?"
 )
+_FIRST_ADDED = 10000  # Lower OIDs are fixed when the server is compiled.
 _EVERY_INTERVAL_FIELD = 0x7FFF
 _NEVER_COPIED = ("pg_proc", "pg_operator", "pg_ts_config", "pg_ts_dict")
 
@@ -76,15 +77,28 @@ FROM needed JOIN pg_type t USING (oid) JOIN pg_namespace n ON n.oid = t.typnames
 """
 
 
+@lru_cache(maxsize=16)
+def _lasting_rows(database: str, user: str) -> dict[int, Any]:
+    """Those of the server's own types. Asking for them takes longer than for a table, and each step would."""
+    return {}
+
+
 class Types:
     """The rows of `pg_type` that have been asked for, and those that they are made of."""
 
     def __init__(self, session: PostgresSession) -> None:
-        self._session = session
+        self._session, self._lasting = session, _lasting_rows(session.identity, session.user)
         self.rows: dict[int, Any] = {}
 
     async def load(self, oids: Iterable[int]) -> None:
-        self.rows |= {row["oid"]: row for row in await self._session.fetch(_TYPES, list(set(oids)))}
+        wanted = set(oids)
+        self.rows |= {oid: self._lasting[oid] for oid in wanted & self._lasting.keys()}
+        if unknown := list(wanted - self._lasting.keys()):
+            rows = {row["oid"]: row for row in await self._session.fetch(_TYPES, unknown)}
+            self.rows |= rows
+            self._lasting |= {
+                oid: row for oid, row in rows.items() if oid < _FIRST_ADDED and not row["parts"]
+            }
 
     def domains(self, oid: int) -> Iterator[Any]:
         while self.rows[oid]["sort"] == "d":

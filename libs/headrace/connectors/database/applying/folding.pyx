@@ -4,7 +4,7 @@ The result has, for each row to stage: its `part`, the `origin` image that holds
 target has it, its `last` image, and then, if any value is absent, the image to take each column from.
 """
 
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
@@ -14,6 +14,7 @@ from headrace.formats.changes cimport BEFORE, DELETE, GIVEN, INSERT, UPDATE
 from headrace.formats.columns cimport (
     Builder,
     Builders,
+    Output,
     View,
     Views,
     append,
@@ -24,6 +25,7 @@ from headrace.formats.columns cimport (
     malformed,
     put_integer,
     put_null,
+    reserve,
 )
 
 cdef enum:
@@ -225,3 +227,35 @@ def net(ops, keys):
             for _copy in range(copies if copies > 0 else -copies):
                 folder.put(out, FRESH if copies > 0 else GONE, slot.image, slot)
     return out.take()
+
+
+def numbered(integers):
+    """The keys for `fold` and `net`: each image gets the number of the first with its value."""
+    cdef Views views = Views([integers])
+    cdef const View* column = views.columns
+    cdef Output output = Output()
+    cdef int bits = int(2 * views.rows + 1).bit_length()
+    cdef int32_t* keys = <int32_t*>reserve(&output.content, 4 * views.rows)
+    cdef int32_t* firsts = <int32_t*>calloc(<size_t>1 << bits, 4)  # Each is one more than its image.
+    cdef int32_t first_null = 0
+    cdef int32_t* first
+    cdef int64_t row
+    if firsts == NULL:
+        raise MemoryError()
+    with nogil:
+        for row in range(views.rows):
+            first = &first_null if is_null(column, row) else place_of(firsts, bits, column, row)
+            first[0] = first[0] or <int32_t>row + 1
+            keys[row] = first[0] - 1
+    free(firsts)
+    output.content.size = 4 * views.rows
+    return pa.Array.from_buffers(pa.int32(), views.rows, [None, output.take()], 0)
+
+
+cdef inline int32_t* place_of(int32_t* firsts, int bits, const View* column, int64_t row) noexcept nogil:
+    cdef int64_t value = integer_at(column, row)
+    cdef uint64_t mixed = <uint64_t>value * 0x9E3779B97F4A7C15ULL
+    cdef uint64_t place = (mixed ^ mixed >> 32) * 0x9E3779B97F4A7C15ULL >> (64 - bits)
+    while firsts[place] and integer_at(column, firsts[place] - 1) != value:
+        place = (place + 1) & ((<uint64_t>1 << bits) - 1)
+    return &firsts[place]

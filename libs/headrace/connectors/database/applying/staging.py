@@ -100,7 +100,7 @@ def fold(
     """Or the `seq` of each change that cannot go with those before it."""
     naming = [images.batch.column(place) for place in replica.identity or replica.written]
     is_number = len(naming) == 1 and pa.types.is_integer(naming[0].type)  # Then it need not be printed.
-    keys = (naming[0] if is_number else KEYS.rows(naming)).dictionary_encode(null_encoding="encode").indices
+    keys = folding.numbered(naming[0]) if is_number else KEYS.rows(naming).dictionary_encode().indices
     if not replica.identity:
         return Folded(replica, images, keys, folding.net(images.op, keys))
     ops = (

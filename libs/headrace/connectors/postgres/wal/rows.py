@@ -43,13 +43,14 @@ def inline(session: PostgresSession, columns: Sequence[Column], rows: pa.RecordB
 
 async def fetch(session: PostgresSession, columns: Sequence[Column], rest: str) -> pa.RecordBatch:
     """`columns` as a load reads them. `rest` starts with FROM."""
-    decoder = Decoder(schema_of(columns))
+    batches = []
 
-    async def take(data: memoryview) -> None:
-        decoder.feed(data)
+    async def emit(batch: pa.RecordBatch) -> None:
+        batches.append(batch)
 
-    await read_rows(session, f"SELECT {', '.join(output(session, each) for each in columns)} {rest}", take)
-    return decoder.take()
+    query = f"SELECT {', '.join(output(session, each) for each in columns)} {rest}"
+    await read_rows(session, query, decoder := Decoder(schema_of(columns)), emit)
+    return pa.concat_batches(batches) if batches else decoder.take()
 
 
 async def with_generated(session: PostgresSession, extract: Extract, state: State, images: Images) -> Images:
