@@ -43,7 +43,7 @@ async def batches(session, query, fields=1):
     async def take(batch):
         taken.append(b"".join(Unpacker(joined(batch[0]), len(batch), fields)))
 
-    await read_rows(session, query, Packer(VERBATIM, fields), take)
+    await read_rows(session, query, [True], Packer(VERBATIM, fields), take)
     return taken
 
 
@@ -101,7 +101,7 @@ async def test_a_connection_that_is_ended_amid_rows_is_an_outage(session, databa
 
     for _ in range(2):
         with pytest.raises(Interrupted, match="was lost"):
-            await read_rows(session, ENDLESS, Packer(VERBATIM, 2), take)
+            await read_rows(session, ENDLESS, [True], Packer(VERBATIM, 2), take)
 
 
 async def test_breaking_off_ends_the_connection(session):
@@ -109,7 +109,7 @@ async def test_breaking_off_ends_the_connection(session):
         raise KeyError
 
     with pytest.raises(KeyError):
-        await read_rows(session, ENDLESS, Packer(VERBATIM, 2), take)
+        await read_rows(session, ENDLESS, [True], Packer(VERBATIM, 2), take)
 
     with pytest.raises(Interrupted, match="was lost"):
         await session.scalar("SELECT 7")

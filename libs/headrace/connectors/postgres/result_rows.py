@@ -1,10 +1,12 @@
 """Reads binary rows on a connection that asyncpg has logged in, past the objects that it would make of them.
 
-A query's rows are the same bytes as those of COPY, and cost the server a tenth less.
+A query's rows are the same bytes as those of COPY, and cost the server a tenth less. It prints a text more
+cheaply than it sends the same bytes in binary.
 """
 
 import asyncio
 import struct
+from collections.abc import Sequence
 from contextlib import closing
 
 import pyarrow as pa
@@ -16,18 +18,20 @@ from headrace.connectors.postgres.session import MESSAGE_HEAD, PostgresSession
 from headrace.connectors.postgres.verbatim import Packer
 from headrace.formats.arrow import BATCH_BYTES
 
-_ALL_IN_BINARY = struct.pack(">xxhhhh", 0, 0, 1, 1)  # No names, no parameters, and one format for the result.
 _READ_BYTES = 256 << 10  # They are still in the cache when they are decoded.
 _PASSED_OVER = b"12CNS"  # The statement is parsed, bound or done; a notice; a setting.
 
 
-async def read_rows(session: PostgresSession, query: str, decoder: Decoder | Packer, emit: Emit) -> None:
-    """Breaking off ends the connection."""
+async def read_rows(
+    session: PostgresSession, query: str, in_binary: Sequence[bool], decoder: Decoder | Packer, emit: Emit
+) -> None:
+    """Columns that are not `in_binary` come as their types print them. Breaking off ends the connection."""
     if session.transport.is_closing():
         raise session.lost("the server closed it")
     with closing(_Inlet(session, decoder)) as inlet:
         parse = b"\0%b\0\0\0" % query.encode()
-        for letter, body in {b"P": parse, b"B": _ALL_IN_BINARY, b"E": bytes(5), b"S": b""}.items():
+        bind = struct.pack(f">6x{1 + len(in_binary)}h", len(in_binary), *in_binary)  # No names or parameters.
+        for letter, body in {b"P": parse, b"B": bind, b"E": bytes(5), b"S": b""}.items():
             session.write_message(letter, body)
         while not inlet.has_ended:
             with session.translated():

@@ -237,13 +237,10 @@ class PostgresSession(Session):
     def like(self, column: Column, pattern: str) -> str:
         return f"{self.quote(column.name)}::text COLLATE {self._letters} ILIKE {self.literal(pattern)}"
 
-    def as_text(self, column: Column) -> str:
+    def key_text(self, column: Column) -> str:
         """The value as its type prints it, from which a cast to text can differ."""
         name = self.quote(column.name)
         return f"CASE WHEN num_nulls({name}) = 0 THEN concat({name}) END"
-
-    def key_text(self, column: Column) -> str:
-        return self.as_text(column)
 
     def key_value(self, column: Column, text: str) -> str:
         return f"{self.literal(text)}::{column.native_type}"

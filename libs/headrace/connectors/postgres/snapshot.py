@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 import pyarrow as pa
 
@@ -15,7 +16,7 @@ from headrace.connectors.postgres.result_rows import read_rows
 from headrace.connectors.postgres.session import PostgresSession
 from headrace.connectors.postgres.verbatim import Packer
 from headrace.connectors.postgres.wal.places import log_end
-from headrace.formats.arrow import VERBATIM, carrier, schema_of
+from headrace.formats.arrow import VERBATIM, schema_of
 from headrace.messages.layout import Route
 from headrace.messages.log import Moment
 from headrace.messages.progress import Chunk
@@ -57,18 +58,22 @@ class PostgresSnapshot(DatabaseSnapshot[PostgresSession]):
         emit: Emit,
     ) -> None:
         columns = [extract.table.columns[index] for index in route.columns]
-        outputs = [session.quote(c.name) if route.verbatim else output(session, c) for c in columns]
-        decoder = Packer(VERBATIM, len(columns)) if route.verbatim else Decoder(schema_of(columns))
-        await read_rows(session, select(session, extract, outputs, chunk, limit), decoder, emit)
+        query = partial(select, session, extract, chunk=chunk, limit=limit)
+        if route.verbatim:
+            in_binary = [column.base_type not in _SENT_AS_TEXT for column in columns]
+            names = (session.quote(column.name) for column in columns)
+            await read_rows(session, query(names), in_binary, Packer(VERBATIM, len(columns)), emit)
+        else:
+            await read_columns(session, columns, query, emit)
 
 
-def output(session: PostgresSession, column: Column) -> str:
-    """An expression whose binary form is what the decoder expects for the column's carrier."""
-    if column.base_type == "money":
-        return f"{session.quote(column.name)}::money::numeric"
-    if carrier(column.type) == pa.string() and column.base_type not in _SENT_AS_TEXT:
-        return session.as_text(column)
-    return session.quote(column.name)
+async def read_columns(
+    session: PostgresSession, columns: Sequence[Column], query: Callable[[list[str]], str], emit: Emit
+) -> None:
+    """Into their carriers. `query` gets what to select."""
+    schema = schema_of(columns)
+    outputs = [session.quote(c.name) + "::money::numeric" * (c.base_type == "money") for c in columns]
+    await read_rows(session, query(outputs), [t != pa.string() for t in schema.types], Decoder(schema), emit)
 
 
 @asynccontextmanager

@@ -6,10 +6,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headrace.connectors.database.presence import presence_of, spread, with_presence
-from headrace.connectors.postgres.binary_copy import Decoder
-from headrace.connectors.postgres.result_rows import read_rows
 from headrace.connectors.postgres.session import PostgresSession
-from headrace.connectors.postgres.snapshot import output
+from headrace.connectors.postgres.snapshot import read_columns
 from headrace.connectors.postgres.wal.forms import State
 from headrace.formats.arrow import schema_of
 from headrace.formats.changes import Images, Op, Presence
@@ -48,9 +46,8 @@ async def fetch(session: PostgresSession, columns: Sequence[Column], rest: str) 
     async def emit(batch: pa.RecordBatch) -> None:
         batches.append(batch)
 
-    query = f"SELECT {', '.join(output(session, each) for each in columns)} {rest}"
-    await read_rows(session, query, decoder := Decoder(schema_of(columns)), emit)
-    return pa.concat_batches(batches) if batches else decoder.take()
+    await read_columns(session, columns, lambda outputs: f"SELECT {', '.join(outputs)} {rest}", emit)
+    return pa.concat_batches(batches) if batches else pa.RecordBatch.from_pylist([], schema_of(columns))
 
 
 async def with_generated(session: PostgresSession, extract: Extract, state: State, images: Images) -> Images:
