@@ -1,14 +1,14 @@
 """The SELECT statements that read an extract."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from headrace.connectors.database.session import Session
 from headrace.messages.plan import Filter
 from headrace.messages.progress import Chunk
 from headrace.messages.survey import Extract, Key
-from headrace.tables import Column
+from headrace.tables import Column, Kind
 
 _PATTERNS = {"CONTAINS": "%{}%", "NOT_CONTAINS": "%{}%", "STARTS_WITH": "{}%", "ENDS_WITH": "%{}"}
 
@@ -53,16 +53,25 @@ async def key_at(
     return tuple(rows[0]) if rows else None
 
 
+def _is_number(key: Sequence[Column]) -> bool:
+    """A YEAR has 16 bits, and MySQL reads the numbers between its values in a way of its own."""
+    return len(key) == 1 and key[0].type.kind is Kind.INTEGER and key[0].type.signed_bits > 16
+
+
 def _rows(session: Session, extract: Extract, chunk: Chunk, start: Literal[">", ">="]) -> str:
     def bound(operator: Literal["<", ">", ">="], key: Key) -> str:
         values = [session.key_value(column, text) for column, text in zip(extract.key, key, strict=True)]
         return session.compare_keys([session.quote(column.name) for column in extract.key], operator, values)
 
     conditions = list(extract.conditions)
-    if chunk.low is not None:
-        conditions.append(bound(start, chunk.low))
-    if chunk.high is not None:
-        conditions.append(bound("<", chunk.high))
+    low, high = chunk.low, chunk.high
+    if low and high and start == ">=" and _is_number(extract.key):
+        # MySQL tests each row that it finds, and one condition costs it less than two.
+        first, last = (session.key_value(extract.key[0], end) for end in (low[0], str(int(high[0]) - 1)))
+        conditions.append(f"{session.quote(extract.key[0].name)} BETWEEN {first} AND {last}")
+    else:
+        conditions += [bound(start, low)] if low else []
+        conditions += [bound("<", high)] if high else []
     # The line break ends a comment that closes the user's query.
     origin = f"({extract.query}\n)" if extract.query else session.rows_of(extract.table)
     return f"FROM {origin} t" + (f" WHERE {' AND '.join(conditions)}" if conditions else "")

@@ -3,7 +3,7 @@
 from libc.stdint cimport (
     INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy, memmove, memset
 
 from headrace.connectors.postgres.binary_fields cimport (
     MESSAGE_HEAD, PIECE_BYTES, field_size, leading_zeros, read_integer, row_message, trailing_zeros,
@@ -28,7 +28,8 @@ cdef enum:
     NEGATIVE = 0x4000
     NOT_A_NUMBER = 0xC000
     SHORT_TEXT = 48  # It is copied with what follows it, as a copy of a fixed size is no call.
-    FIELD_ROOM = SHORT_TEXT + 8
+    BLOCK_ROWS = 64
+    BLOCK_BYTES = 64 << 10
 
 # The types whose binary form is more than the text that carries them.
 cpdef enum Wrapping:
@@ -190,6 +191,47 @@ cdef inline uint8_t* encode_bytes(
     return out + size
 
 
+cdef size_t widest(View column, int64_t first, int rows) noexcept nogil:
+    """The room that a field of those rows may need."""
+    cdef const int32_t* bounds = <const int32_t*>column.values + column.offset + first
+    cdef int32_t longest = 0
+    cdef int row
+    if column.carrier < TEXT:
+        return 40 if column.carrier == DECIMAL else 20 if column.carrier == DURATION else 12
+    for row in range(rows):
+        longest = max(longest, bounds[row + 1] - bounds[row])
+    return 8 + <size_t>longest
+
+
+cdef void encode_column(View column, int64_t first, int rows, uint8_t wrapping, uint8_t** ends) noexcept nogil:
+    """Add a field to each of the rows that end at `ends`."""
+    cdef const uint8_t* value
+    cdef size_t size = 0
+    cdef int64_t row
+    column.offset += first
+    if column.carrier == DECIMAL:
+        for row in range(rows):
+            if is_null(&column, row):
+                ends[row] = write_integer(ends[row], -1, 4)
+            else:
+                ends[row] = encode_numeric(ends[row], decimal_at(&column, row), column.scale)
+    elif column.carrier < TEXT:
+        for row in range(rows):
+            if is_null(&column, row):
+                ends[row] = write_integer(ends[row], -1, 4)
+            else:
+                ends[row] = encode_fixed(ends[row], &column, integer_at(&column, row))
+    else:
+        for row in range(rows):
+            value = bytes_at(&column, row, &size)
+            if is_null(&column, row):
+                ends[row] = write_integer(ends[row], -1, 4)
+            elif size <= SHORT_TEXT <= column.heap_end - value and wrapping == Wrapping.PLAIN:
+                ends[row] = <uint8_t*>memcpy(write_integer(ends[row], size, 4), value, SHORT_TEXT) + size
+            else:
+                ends[row] = encode_bytes(ends[row], value, size, wrapping)
+
+
 cdef class Encoder:
     """Gives the rows of `columns` for COPY, in pieces. Each value has the binary form of its Arrow type."""
 
@@ -209,34 +251,27 @@ cdef class Encoder:
         if self.row == self.views.rows:
             raise StopIteration
         cdef Output piece = Output()
-        cdef size_t room = FIELD_ROOM * (self.views.count + 1)  # For a row, without its long texts.
         with nogil:
-            reserve(&piece.content, PIECE_BYTES + room)
+            reserve(&piece.content, PIECE_BYTES + BLOCK_BYTES)
             while self.row < self.views.rows and piece.content.size < PIECE_BYTES:
-                self.encode_row(&piece.content, self.row, room)
-                self.row += 1
+                self.row += self.encode_block(&piece.content)
         return memoryview(piece)
 
-    cdef int encode_row(self, Bytes* piece, int64_t row, size_t room) except -1 nogil:
-        cdef const View* column = self.views.columns
-        cdef const uint8_t* wrapping = &self.wrappings[0]
-        cdef const uint8_t* value
-        cdef size_t size = 0
-        cdef uint8_t* out = write_integer(reserve(piece, room), self.views.count, 2)
-        for _ in range(self.views.count):
-            if is_null(column, row):
-                out = write_integer(out, -1, 4)
-            elif column.carrier == DECIMAL:
-                out = encode_numeric(out, decimal_at(column, row), column.scale)
-            elif column.carrier < TEXT:
-                out = encode_fixed(out, column, integer_at(column, row))
-            else:
-                value = bytes_at(column, row, &size)
-                if size <= SHORT_TEXT <= column.heap_end - value and wrapping[0] == Wrapping.PLAIN:
-                    out = <uint8_t*>memcpy(write_integer(out, size, 4), value, SHORT_TEXT) + size
-                else:
-                    piece.size = out - piece.data
-                    out = encode_bytes(reserve(piece, size + room), value, size, wrapping[0])
-            column, wrapping = column + 1, wrapping + 1
-        piece.size = out - piece.data
-        return 0
+    cdef int encode_block(self, Bytes* piece) except -1 nogil:
+        """Some rows are filled side by side, a column at a time, and then close up. Gives how many."""
+        cdef (uint8_t*)[BLOCK_ROWS] ends
+        cdef int rows = min(<int64_t>BLOCK_ROWS, self.views.rows - self.row), index
+        cdef size_t room = 2 + SHORT_TEXT, size
+        for index in range(self.views.count):
+            room += widest(self.views.columns[index], self.row, rows)
+        rows = max(1, min(rows, <int>(BLOCK_BYTES // room)))
+        cdef uint8_t* start = reserve(piece, rows * room)
+        for index in range(rows):
+            ends[index] = write_integer(start + index * room, self.views.count, 2)
+        for index in range(self.views.count):
+            encode_column(self.views.columns[index], self.row, rows, self.wrappings[index], ends)
+        for index in range(rows):
+            size = ends[index] - (start + index * room)
+            memmove(piece.data + piece.size, start + index * room, size)
+            piece.size += size
+        return rows

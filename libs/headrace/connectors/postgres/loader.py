@@ -125,8 +125,8 @@ class PostgresLoader(Loader):
             if binary:
                 yield _HEADER  # No trailer is needed: the protocol ends the data.
             for piece in pieces:
-                for start in range(0, len(piece), _MESSAGE_BYTES):
-                    self._session.write_message(b"d", piece[start : start + _MESSAGE_BYTES])
+                starts = range(0, len(piece), _MESSAGE_BYTES)
+                self._session.write_messages(b"d", *(piece[at : at + _MESSAGE_BYTES] for at in starts))
                 yield b""  # asyncpg then waits for room.
 
         with self._session.translated():

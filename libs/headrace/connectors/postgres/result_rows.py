@@ -32,7 +32,7 @@ async def read_rows(
         parse = b"\0%b\0\0\0" % query.encode()
         bind = struct.pack(f">6x{1 + len(in_binary)}h", len(in_binary), *in_binary)  # No names or parameters.
         for letter, body in {b"P": parse, b"B": bind, b"E": bytes(5), b"S": b""}.items():
-            session.write_message(letter, body)
+            session.write_messages(letter, body)
         while not inlet.has_ended:
             with session.translated():
                 await inlet.batch()

@@ -5,6 +5,7 @@ import ssl
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import Any, Literal
 
 import asyncpg
@@ -148,10 +149,11 @@ class PostgresSession(Session):
         place = f", column {error.column_name}" if error.column_name else error.context
         return ServerRefused(message[:600], fault, place or "")
 
-    def write_message(self, letter: bytes, body: bytes | memoryview) -> None:
-        """Past the driver. The body must not change afterwards."""
+    def write_messages(self, letter: bytes, *bodies: bytes | memoryview) -> None:
+        """Past the driver. The bodies must not change afterwards."""
         if not self.transport.is_closing():
-            self.transport.writelines([MESSAGE_HEAD.pack(letter, len(body) + 4), body])
+            messages = ((MESSAGE_HEAD.pack(letter, len(body) + 4), body) for body in bodies)
+            self.transport.writelines(list(chain.from_iterable(messages)))
 
     def error_of(self, message: bytes) -> HeadraceError:
         """What an ErrorResponse says."""

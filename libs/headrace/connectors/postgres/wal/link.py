@@ -87,16 +87,16 @@ class Link(asyncio.Protocol):
         return data
 
     def command(self, sql: str) -> None:
-        self._session.write_message(b"Q", sql.encode() + b"\0")
+        self._session.write_messages(b"Q", sql.encode() + b"\0")
 
     def report(self, order: int, *, answer: bool = False) -> None:
         """Say that we live, and need nothing before `order`."""
         now = int((time.time() - EPOCH_SECONDS) * 1e6)
-        self._session.write_message(b"d", struct.pack(">cqqqq?", b"r", order, order, order, now, answer))
+        self._session.write_messages(b"d", struct.pack(">cqqqq?", b"r", order, order, order, now, answer))
 
     async def close(self, seconds: float) -> None:
         """Leave, and give the server a moment to take in the last report and free the slot."""
-        self._session.write_message(b"X", b"")
+        self._session.write_messages(b"X", b"")
         with suppress(Exception):
             async with asyncio.timeout(seconds):
                 while True:
