@@ -187,8 +187,8 @@ class DatabaseTarget(Generic[S]):
         return Routes(tables=tuple(routes))
 
     def _route(self, site: Site, table: Table, *, created: bool) -> Route:
-        targets = dict(enumerate(map(table.column, site.columns.values())))
-        targets = {index: column for index, column in targets.items() if not column.generated}
+        by_name = {column.name: column for column in table.columns if not column.generated}
+        targets = {n: by_name[name] for n, name in enumerate(site.columns.values()) if name in by_name}
         pairs = [(site.table.columns[index], column) for index, column in targets.items()]
         return Route(
             columns=tuple(targets),

@@ -3,7 +3,10 @@
 import re
 from dataclasses import dataclass
 
-_TOKEN = re.compile(r"""`(?:[^`]|``)*`|'(?:[^'\\]|\\.|'')*'|/\*.*?\*/|[^\s`'(),/]+|.""", re.DOTALL)
+_QUOTED = r"""`(?:[^`]|``)*`|'(?:[^'\\]|\\.|'')*'|/\*.*?\*/"""  # Or a comment.
+_BRACKET_OR_COMMA, _BRACKET_OR_SPACE = (
+    re.compile(f"{_QUOTED}|(?P<bracket>[()])|(?P<cut>{cut})", re.DOTALL) for cut in (",", r"\s+")
+)
 _NAME = re.compile(r"`((?:[^`]|``)*)`|'(?:[^'\\]|\\.|'')*'", re.DOTALL)
 _ESCAPES = {"0": "\0", "n": "\n", "r": "\r", "Z": "\x1a", "t": "\t", "b": "\b"}
 
@@ -17,14 +20,14 @@ class CreateTable:
 
 def split(text: str, *, at_commas: bool = False) -> list[str]:
     """Cut at spaces, or at commas, that are outside quotes, comments and brackets."""
-    parts, depth = [""], 0
-    for token in _TOKEN.findall(text):
-        depth += (token == "(") - (token == ")")
-        if depth == 0 and (token == "," if at_commas else token.isspace()):
-            parts.append("")
-        else:
-            parts[-1] += token
-    return [part.strip() for part in parts if part.strip()]
+    parts, start, depth = [], 0, 0
+    for found in (_BRACKET_OR_COMMA if at_commas else _BRACKET_OR_SPACE).finditer(text):
+        if found.lastgroup == "bracket":
+            depth += 1 if found[0] == "(" else -1
+        elif found.lastgroup and depth == 0:
+            parts.append(text[start : found.start()])
+            start = found.end()
+    return list(filter(None, map(str.strip, [*parts, text[start:]])))
 
 
 def _readable(token: re.Match[str]) -> str:
@@ -36,7 +39,7 @@ def _readable(token: re.Match[str]) -> str:
 
 def parse(statement: bytes) -> CreateTable:
     text = statement.decode(errors="surrogateescape")
-    words = split(text if statement.isascii() else _TOKEN.sub(_readable, text))
+    words = split(text if statement.isascii() else re.sub(_QUOTED, _readable, text, flags=re.DOTALL))
     body = next(number for number, word in enumerate(words) if word.startswith("("))
     options = words[body + 1 :]
     # MySQL wraps the clause in a comment that only older servers skip.

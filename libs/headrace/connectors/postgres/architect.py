@@ -159,8 +159,7 @@ class PostgresArchitect(Architect):
         """What autovacuum is to leave alone during a load. It would scan in vain, and hold up the keys."""
         is_long_load = site.extract.chunks > 1 and not site.source.followed
         for table in self.family(site) if is_long_load else ():
-            options = self._options(site, table)
-            if not options.startswith("PARTITION BY") and "autovacuum" not in options:
+            if not (self.is_native(site) and (table.partition_by or "autovacuum" in table.native_options)):
                 yield self._name(site, table)
 
     def partition(self, site: Site, parent: Table, part: Table) -> str:

@@ -38,6 +38,7 @@ from headrace.tables import (
     View,
 )
 from headrace.tables import Sequence as ColumnSequence
+from headrace.turns import uncollected
 
 _GUESSED_ROW_BYTES = 100  # For a table that was never analysed.
 _PLAIN_FACTS = itemgetter("name", "type", "modifier", "not_null", "comment", "collation")
@@ -125,7 +126,8 @@ class PostgresCatalog(Catalog):
             return table.but(columns=(), native_bound=row["bound"]) if of_parent else table
 
         by_path = {Path(row["namespace"], row["name"]): row for row in rows}
-        return {path: build(by_path[path], {}) for path in paths if path in by_path}
+        with uncollected():
+            return {path: build(by_path[path], {}) for path in paths if path in by_path}
 
     def _table(
         self,
