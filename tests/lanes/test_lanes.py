@@ -1,4 +1,5 @@
 import asyncio
+import random
 import secrets
 
 import nats
@@ -47,6 +48,31 @@ async def test_frames_arrive_whole_and_in_order_even_when_larger_than_the_lane(s
         group.create_task(send())
         receiver = await theirs.receiver(lane)
         assert [await receiver.receive() for _ in frames] == frames
+
+
+@pytest.mark.parametrize("strands", [1, 8])
+async def test_frames_of_any_size_flow_and_settle_without_the_repeats(settings, lane, monkeypatch, strands):
+    monkeypatch.setattr("headrace.lanes.transport._REPEAT_SECONDS", 3600)
+    chance, mark = random.Random(strands), Mark(table=3, chunk=7)
+    sizes = [chance.randrange(2 ** chance.randrange(1, 23)) for _ in range(200)]
+    async with open_lanes(settings) as ours, open_lanes(settings) as theirs, asyncio.TaskGroup() as group:
+        receiver, sender = (await theirs.receivers(lane, strands))[0], await ours.sender(lane, 0, strands)
+
+        async def send():
+            for number, size in enumerate(sizes):
+                await sender.send(rows(size))
+                await sender.send(mark)
+                if number % 7 == 0:
+                    await sender.returned()
+            await sender.returned()
+            await sender.send(End())
+
+        group.create_task(send())
+        while (frame := await receiver.receive()) != End():
+            if frame == mark:
+                await receiver.settle()
+
+    assert sender.settled == len(sizes)
 
 
 async def test_a_receiver_that_does_not_consume_holds_the_sender_back(settings, lane, jetstream):

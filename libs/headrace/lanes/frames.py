@@ -12,6 +12,7 @@ from headrace.messages.progress import Mark
 from headrace.tables import Model
 
 _LENGTH = struct.Struct("<Q")
+_OPTIONS = pa.ipc.IpcWriteOptions()  # Or each stream would look for them in the environment.
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ def encode(frame: Frame) -> memoryview:
     def write(sink: pa.NativeFile) -> None:
         sink.write(_LENGTH.pack(len(text)) + text)
         for batch in batches:
-            with pa.ipc.new_stream(sink, batch.schema) as stream:
+            with pa.ipc.new_stream(sink, batch.schema, options=_OPTIONS) as stream:
                 stream.write_batch(batch)
 
     write(counter := pa.MockOutputStream())

@@ -150,12 +150,22 @@ class Receiver:
     def __init__(self, client: Client, lane: Lane, strand: int, strands: int) -> None:
         self._client, self._credit_subject = client, lane.credit_subject(strand)
         self._sequence = 0
-        self._answer = _Answer(credit=WINDOW_BYTES // strands)
+        self._window = WINDOW_BYTES // strands
+        self._answer = self._said = _Answer(credit=self._window)
         self._messages: asyncio.Queue[Message] = asyncio.Queue()
         self.origin: tracing.Context | None = None  # The span that sent the last frame, if that is a mark.
 
     async def _grant(self) -> None:
+        self._said = self._answer
         await publish(self._client, self._credit_subject, self._answer.model_dump_json().encode())
+
+    async def _grant_if_due(self) -> None:
+        """One answer serves for many small frames. A message needs less than half of the window."""
+        now, said = self._answer, self._said
+        if now.credit - said.credit > self._window // 4 or (
+            now.settled > said.settled and self._messages.empty()
+        ):
+            await self._grant()
 
     async def settle(self, marks: int = 1, *, send_again: bool = False) -> None:
         """Answer the oldest marks that are open."""
@@ -163,7 +173,7 @@ class Receiver:
         self._answer = said.but(
             settled=said.settled + marks, returned=said.returned + (said.settled,) * send_again
         )
-        await self._grant()
+        await self._grant_if_due()
 
     async def receive(self) -> Frame:
         parts: list[memoryview] = []
@@ -180,8 +190,8 @@ class Receiver:
             if kind != _Part.HEARTBEAT:
                 parts.append(message.data[_PREFIX.size :])
                 self._answer = self._answer.but(credit=self._answer.credit + expanded_size(parts[-1]))
-            if parts and (kind == _Part.LAST or self._messages.empty()):  # Once for all that had piled up.
-                await self._grant()
+            if kind == _Part.LAST or self._messages.empty():
+                await self._grant_if_due()
             if kind == _Part.LAST:
                 self.origin = tracing.Context.parse(message.traceparent)
                 return frames.decode(expand(parts))

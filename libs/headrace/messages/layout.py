@@ -2,7 +2,9 @@
 
 from typing import Literal
 
-from headrace.tables import Column, ForeignKey, Model, Note
+from headrace.tables import ForeignKey, Model, Note
+from headrace.tables.pooling import Pooled
+from headrace.tables.structure import Columns
 
 
 class Statement(Model):
@@ -67,13 +69,13 @@ class Route(Model):
     """How one table's rows travel. Worked out from the target's catalog for every attempt."""
 
     columns: tuple[int, ...]  # The extract's columns that are sent; the target computes the others.
-    targets: tuple[Column, ...]  # Where each of them lands.
+    targets: Columns  # Where each of them lands.
     key: tuple[str, ...] = ()  # The target's primary key.
     verbatim: bool = False  # Rows stay in the engine's own wire format.
     # Of files: columns with a spelling stay text, and one more column has the rows' lines.
     spelt: bool = False
 
 
-class Routes(Model):
+class Routes(Pooled):
     version: Literal[1] = 1
     tables: tuple[Route, ...]

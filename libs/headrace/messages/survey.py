@@ -8,7 +8,8 @@ from pydantic import Field
 from headrace.messages.plan import Selection
 from headrace.messages.shaping import Style, TableShape
 from headrace.tables import Column, Definition, Expression, ForeignKey, Model, Note, Table
-from headrace.tables.structure import Event
+from headrace.tables.pooling import Pooled
+from headrace.tables.structure import Columns, Event
 from headrace.tables.widening import converts_alike, crosses_exactly
 
 Key = tuple[str, ...]  # A value of a primary key, each column as text.
@@ -23,7 +24,7 @@ class Extract(Model):
     table: Table  # Narrowed to the selected columns.
     selection: Selection = Selection()
     conditions: tuple[str, ...] = ()  # The selection's filters, in the source's SQL.
-    key: tuple[Column, ...] = ()  # The source's primary key, selected or not.
+    key: Columns = ()  # The source's primary key, selected or not.
     query: str | None = None
     chunked: bool = False  # Whether it is read by key ranges.
     bounds: tuple[Key, ...] = ()  # The first key of every chunk but the first.
@@ -134,7 +135,7 @@ class SourceSurvey(Model):
         return found
 
 
-class Survey(Model):
+class Survey(Pooled):
     """Everywhere else a table is its number in `extracts()`."""
 
     version: Literal[1] = 1

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 from sqlalchemy import (
@@ -62,13 +62,17 @@ class Checkpoint(Model):
         return self.applied.position if self.applied else self.start
 
 
-def _remembering(document: type[Model]) -> Callable[[str, str], Model]:
-    """With thousands of tables it takes half a second to parse, and one process runs step after step."""
+def _remembering(restore: Callable[[Any], Model]) -> Callable[[str, str], Model]:
+    """With thousands of tables it takes long to parse, and one process runs step after step."""
     # A long CHECK nests deeper than pydantic's own parser goes.
-    return lru_cache(maxsize=1)(lambda _lineage, text: document.model_validate(json.loads(text)))
+    return lru_cache(maxsize=1)(lambda _lineage, text: restore(json.loads(text)))
 
 
-_PARSERS = {"survey": _remembering(Survey), "layout": _remembering(Layout), "routes": _remembering(Routes)}
+_PARSERS = {
+    "survey": _remembering(Survey.restored),
+    "layout": _remembering(Layout.model_validate),
+    "routes": _remembering(Routes.restored),
+}
 
 
 async def load(tx: Transaction, task: Task) -> Checkpoint:
@@ -85,13 +89,8 @@ async def change(tx: Transaction, lineage_id: str, **values: object) -> None:
     await tx.execute(update(lineages).where(lineages.c.id == lineage_id).values(**values))
 
 
-@uncollected()
-def briefly(document: Survey | Routes) -> dict[str, object]:
-    return document.model_dump(mode="json", exclude_defaults=True) | {"version": document.version}
-
-
 async def save_survey(tx: Transaction, lineage_id: str, survey: Survey) -> None:
-    await change(tx, lineage_id, survey=briefly(survey))
+    await change(tx, lineage_id, survey=survey.stored())
     for table in (lineage_tables,) if survey.revision else (lineage_tables, notes):
         await tx.execute(delete(table).where(table.c.lineage_id == lineage_id))
     rows = [
@@ -146,7 +145,7 @@ async def drop_layout(tx: Transaction, lineage_id: str) -> None:
 
 
 async def save_routes(tx: Transaction, lineage_id: str, routes: Routes) -> None:
-    await change(tx, lineage_id, routes=briefly(routes))
+    await change(tx, lineage_id, routes=routes.stored())
 
 
 async def close(tx: Transaction, lineage_id: str) -> None:

@@ -82,5 +82,5 @@ async def save_completed(tx: Transaction, lineage_id: str, layout: Layout) -> No
 
 async def save_caught_up(tx: Transaction, task: Task, survey: Survey) -> None:
     """`survey` has the newest values of the sequences."""
-    await checkpoints.change(tx, task.lineage_id, survey=checkpoints.briefly(survey))
+    await checkpoints.change(tx, task.lineage_id, survey=survey.stored())
     await tx.execute(update(runs).where(runs.c.id == task.run_id).values(caught_up=True))

@@ -1,7 +1,15 @@
 """Tables and their parts. Fields named `native` hold SQL of the table's own dialect."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BeforeValidator,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    ValidationInfo,
+    WrapSerializer,
+)
 
 from headrace.tables.expressions import Expression
 from headrace.tables.model import Model
@@ -67,6 +75,26 @@ class Column(Model):
         return self.type.kind is Kind.TEXT and not unicode
 
 
+class Pool(dict[int, tuple[int, Column]]):
+    """Columns and their numbers, by identity: the catalogs share equal ones, and comparing is slow."""
+
+
+def _numbered(
+    columns: tuple[Column, ...], dump: SerializerFunctionWrapHandler, info: SerializationInfo
+) -> Any:
+    if not isinstance(pool := info.context, Pool):
+        return dump(columns)
+    return [pool.setdefault(id(column), (len(pool), column))[0] for column in columns]
+
+
+def _looked_up(stored: Any, info: ValidationInfo) -> Any:
+    return tuple(map(info.context.__getitem__, stored)) if info.context else stored
+
+
+# In a `Pooled` document they are stored as numbers.
+Columns = Annotated[tuple[Column, ...], BeforeValidator(_looked_up), WrapSerializer(_numbered)]
+
+
 class IndexPart(Model):
     column: str | None  # None for an expression.
     descending: bool = False
@@ -130,7 +158,7 @@ class Table(Model):
     namespace: str  # PostgreSQL's schema, MySQL's database.
     name: str
     identity: str = ""  # Equal for the same table of the same server, however it was reached.
-    columns: tuple[Column, ...] = ()
+    columns: Columns = ()
     primary_key: Index | None = None
     indexes: tuple[Index, ...] = ()
     foreign_keys: tuple[ForeignKey, ...] = ()

@@ -68,7 +68,7 @@ FROM family JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relname
 ORDER BY c.relname
 """
 
-# Most columns have no default, and are spared the look-ups for one.
+# Most columns have no default, sequence or setting, and are spared the look-ups for one.
 COLUMNS = f"""
 SELECT a.attrelid AS table, a.attname AS name, a.atttypid AS type, a.atttypmod AS modifier,
     format_type(a.atttypid, a.atttypmod) AS spelling, a.attnotnull AS not_null,
@@ -85,22 +85,26 @@ SELECT a.attrelid AS table, a.attname AS name, a.atttypid AS type, a.atttypmod A
     CASE WHEN a.atthasdef THEN ARRAY(
         SELECT s.seqrelid FROM pg_depend d JOIN pg_sequence s ON s.seqrelid = d.refobjid
         WHERE d.classid = 'pg_attrdef'::regclass AND d.objid = f.oid) ELSE '{{}}' END AS sequences,
-    ARRAY(SELECT s.seqrelid FROM pg_depend d JOIN pg_sequence s ON s.seqrelid = d.objid
-          WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = a.attrelid AND d.refobjsubid = a.attnum
-            AND d.classid = d.refclassid
-          ORDER BY d.deptype <> 'i', 1) AS own_sequences,  -- That of an identity comes first.
-    ARRAY(SELECT ARRAY[what, action] FROM (VALUES
+    coalesce(o.sequences, '{{}}') AS own_sequences,
+    CASE WHEN a.attstorage <> t.typstorage OR a.attcompression <> '' OR a.attstattarget <> -1
+        OR a.attoptions IS NOT NULL THEN ARRAY(SELECT ARRAY[what, action] FROM (VALUES
         ('storage', 'SET STORAGE ' || CASE nullif(a.attstorage, t.typstorage)
             WHEN 'p' THEN 'PLAIN' WHEN 'e' THEN 'EXTERNAL' WHEN 'm' THEN 'MAIN' WHEN 'x' THEN 'EXTENDED' END),
         ('compression',
          'SET COMPRESSION ' || CASE a.attcompression WHEN 'p' THEN 'pglz' WHEN 'l' THEN 'lz4' END),
         ('statistics target', 'SET STATISTICS ' || nullif(a.attstattarget, -1)),
         ('options', 'SET (' || array_to_string(a.attoptions, ', ') || ')')
-    ) setting(what, action) WHERE action IS NOT NULL) AS settings,
+    ) setting(what, action) WHERE action IS NOT NULL) ELSE '{{}}' END AS settings,
     CASE WHEN a.attcollation <> t.typcollation THEN a.attcollation::regcollation::text END AS collation,
     c.description AS comment
 FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
 LEFT JOIN pg_attrdef f ON f.adrelid = a.attrelid AND f.adnum = a.attnum
+LEFT JOIN (
+    SELECT refobjid, refobjsubid,
+        array_agg(seqrelid ORDER BY deptype <> 'i', seqrelid) AS sequences  -- That of an identity is first.
+    FROM pg_depend JOIN pg_sequence ON seqrelid = objid
+    WHERE refclassid = 'pg_class'::regclass AND classid = refclassid AND refobjid = ANY($1::oid[])
+    GROUP BY 1, 2) o ON o.refobjid = a.attrelid AND o.refobjsubid = a.attnum
 LEFT JOIN pg_description c
     ON c.objoid = a.attrelid AND c.classoid = 'pg_class'::regclass AND c.objsubid = a.attnum
 WHERE a.attrelid = ANY($1::oid[]) AND a.attnum > 0 AND NOT a.attisdropped
