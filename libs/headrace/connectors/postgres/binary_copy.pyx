@@ -203,8 +203,8 @@ cdef size_t widest(View column, int64_t first, int rows) noexcept nogil:
     return 8 + <size_t>longest
 
 
-cdef void encode_column(View column, int64_t first, int rows, uint8_t wrapping, uint8_t** ends) noexcept nogil:
-    """Add a field to each of the rows that end at `ends`."""
+cdef void add_fields(View column, int64_t first, int rows, uint8_t wrapping, uint8_t** ends) noexcept nogil:
+    """One to each of the rows that end at `ends`."""
     cdef const uint8_t* value
     cdef size_t size = 0
     cdef int64_t row
@@ -269,7 +269,7 @@ cdef class Encoder:
         for index in range(rows):
             ends[index] = write_integer(start + index * room, self.views.count, 2)
         for index in range(self.views.count):
-            encode_column(self.views.columns[index], self.row, rows, self.wrappings[index], ends)
+            add_fields(self.views.columns[index], self.row, rows, self.wrappings[index], ends)
         for index in range(rows):
             size = ends[index] - (start + index * room)
             memmove(piece.data + piece.size, start + index * room, size)
