@@ -92,6 +92,23 @@ async def test_any_key_gives_even_chunks_that_hold_each_row_once(database, open_
                 assert sorted(n for chunk in chunks for n in chunk) == list(range(1, 401))
 
 
+@pytest.mark.parametrize("step", [2, 10], ids=["sparse", "dense"])
+async def test_a_chunk_may_end_at_a_number_that_the_keys_domain_refuses(new_database, open_source, step):
+    database, keys = new_database("postgres"), [n for n in range(-499, 500) if n % step]
+    database.execute(f"CREATE DOMAIN code AS bigint CHECK (VALUE % {step} <> 0)")
+    database.execute("CREATE TABLE t (n code PRIMARY KEY)")
+    database.execute(f"INSERT INTO t SELECT unnest(ARRAY{keys}); ANALYZE t")
+
+    async with open_source(database) as source:
+        survey = await source.survey(7)
+        [extract] = survey.extracts
+        async with source.snapshot(survey, [extract], 1, ignore) as snapshot:
+            chunks = [await read(snapshot, extract, chunk) for chunk in remaining_chunks([extract], [])]
+
+    assert len(chunks) > 50
+    assert sorted(n for chunk in chunks for n in chunk) == keys
+
+
 @pytest.mark.parametrize("grants", ["owner", "select", "select and log position"])
 async def test_all_lanes_see_one_state_of_a_source_that_is_being_written(database, open_source, grants):
     database.execute("CREATE TABLE accounts (id int PRIMARY KEY, n int)")

@@ -100,8 +100,14 @@ def test_packed_fields_leave_out_what_they_share_with_those_above(longest):
 
     assert packed[2].as_py().endswith(b"\x17\2")
     assert unpack(joined(packed), len(values), 3) == encode(columns)
-    with pytest.raises(ValueError, match="lacks those before it"):
-        unpack(joined(packed[2:]), len(values) - 2, 3)
+
+
+def test_packed_rows_are_refused_without_those_before_them():
+    packed = pack(messages([pa.array([10**12, None, *range(10**12, 10**12 + 20)])]), 1)
+
+    for start in range(1, len(packed)):
+        with pytest.raises(ValueError, match="lacks those before it"):
+            unpack(joined(packed[start:]), len(packed) - start, 1)
 
 
 def test_each_batch_of_packed_rows_stands_alone():

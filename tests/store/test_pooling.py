@@ -26,14 +26,14 @@ def test_a_column_that_tables_share_is_stored_once_and_comes_back_in_each():
     assert [column["name"] for column in stored["columns"]] == ["id", "body", "id"]
     assert stored["sources"][0]["extracts"][1]["table"]["columns"] == [1, 0]
     assert stored["version"] == 1
-    assert Survey.restored(stored) == survey
+    assert Survey.model_validate(stored) == survey
 
 
 def test_routes_come_back_with_and_without_columns():
     for targets in [(), (BODY, ID)]:
         routes = Routes(tables=(Route(columns=tuple(range(len(targets))), targets=targets),) * 2)
 
-        assert Routes.restored(json.loads(json.dumps(routes.stored()))) == routes
+        assert Routes.model_validate(json.loads(json.dumps(routes.stored()))) == routes
 
 
 def test_elsewhere_a_table_spells_its_columns_out():

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BeforeValidator
 from sqlalchemy import (
@@ -62,17 +62,13 @@ class Checkpoint(Model):
         return self.applied.position if self.applied else self.start
 
 
-def _remembering(restore: Callable[[Any], Model]) -> Callable[[str, str], Model]:
+def _remembering(document: type[Model]) -> Callable[[str, str], Model]:
     """With thousands of tables it takes long to parse, and one process runs step after step."""
     # A long CHECK nests deeper than pydantic's own parser goes.
-    return lru_cache(maxsize=1)(lambda _lineage, text: restore(json.loads(text)))
+    return lru_cache(maxsize=1)(lambda _lineage, text: document.model_validate(json.loads(text)))
 
 
-_PARSERS = {
-    "survey": _remembering(Survey.restored),
-    "layout": _remembering(Layout.model_validate),
-    "routes": _remembering(Routes.restored),
-}
+_PARSERS = {"survey": _remembering(Survey), "layout": _remembering(Layout), "routes": _remembering(Routes)}
 
 
 async def load(tx: Transaction, task: Task) -> Checkpoint:

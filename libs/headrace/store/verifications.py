@@ -124,7 +124,7 @@ async def followed(tx: Transaction, config_id: str) -> tuple[Survey, Layout] | N
         lineages.c.config_id == config_id, ~lineages.c.closed, lineages.c.start.is_not(None)
     )
     row = (await tx.execute(query)).first()
-    return (Survey.restored(row.survey), Layout.model_validate(row.layout)) if row else None
+    return (Survey.model_validate(row.survey), Layout.model_validate(row.layout)) if row else None
 
 
 def _lasting(identity: str) -> str:
@@ -179,7 +179,7 @@ async def origins(tx: Transaction, tables: Sequence[str]) -> dict[str, Origin]:
     )
     result: dict[str, Origin] = {}
     for row in await tx.execute(latest):
-        plan, extracts = Plan.model_validate(row.plan), Survey.restored(row.survey).extracts()
+        plan, extracts = Plan.model_validate(row.plan), Survey.model_validate(row.survey).extracts()
         placements = Layout.model_validate(row.layout).placements
         result |= {
             asked[table]: Origin(

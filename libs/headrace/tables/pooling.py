@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from pydantic import TypeAdapter
+from pydantic import ModelWrapValidatorHandler, TypeAdapter, model_validator
 
 from headrace.tables.model import Model
 from headrace.tables.structure import Column, Pool
@@ -23,6 +23,10 @@ class Pooled(Model):
             "columns": _COLUMNS.dump_python(columns, mode="json", exclude_defaults=True),
         }
 
+    @model_validator(mode="wrap")
     @classmethod
-    def restored(cls, stored: dict[str, Any]) -> Self:
-        return cls.model_validate(stored, context=_COLUMNS.validate_python(stored.get("columns", ())))
+    def _from_stored(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if not isinstance(given, dict) or "columns" not in given:
+            return validate(given)
+        body = dict(given)
+        return cls.model_validate(body, context=_COLUMNS.validate_python(body.pop("columns")))

@@ -69,7 +69,8 @@ class _Inlet(asyncio.BufferedProtocol):
                 self._transport.abort()
                 return
             self._buffer[: len(rest)], self._kept = rest, len(rest)
-        if self.has_ended or (size := self._decoder.size()) >= BATCH_BYTES:
+        size = 0 if self._error else self._decoder.size()  # After a refusal, only the end counts.
+        if self.has_ended or size >= BATCH_BYTES:
             self._halted.set()
             self._transport.pause_reading()
         elif nbytes < TRICKLE_BYTES < size:

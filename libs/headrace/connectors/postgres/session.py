@@ -15,7 +15,7 @@ from headrace.connectors.database import failures
 from headrace.connectors.database.session import Fault, Purpose, ServerRefused, Session, tls_context
 from headrace.errors import HeadraceError, Refused
 from headrace.messages.connections import Server
-from headrace.tables import Column, Table
+from headrace.tables import Column, Kind, Table
 from headrace.vigil import POSTGRES_AT_WORK, Vigil
 
 ENGINE = "PostgreSQL"
@@ -245,6 +245,8 @@ class PostgresSession(Session):
         return f"CASE WHEN num_nulls({name}) = 0 THEN concat({name}) END"
 
     def key_value(self, column: Column, text: str) -> str:
+        if column.type.kind is Kind.INTEGER:  # A bound need be no key, and a domain might refuse it.
+            return str(int(text))
         return f"{self.literal(text)}::{column.native_type}"
 
     def compare_keys(self, columns: list[str], operator: Literal["<", ">", ">="], values: list[str]) -> str:

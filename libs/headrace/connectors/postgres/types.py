@@ -78,16 +78,20 @@ FROM needed JOIN pg_type t USING (oid) JOIN pg_namespace n ON n.oid = t.typnames
 
 
 @lru_cache(maxsize=16)
-def _lasting_rows(database: str, user: str) -> dict[int, Any]:
+def _lasting_rows(database: str) -> dict[int, Any]:
     """Those of the server's own types. Asking for them takes longer than for a table, and each step would."""
     return {}
+
+
+def _lasts(row: Any) -> bool:
+    return row["oid"] < _FIRST_ADDED and not row["parts"] and row["name"] != "money"  # It goes by a setting.
 
 
 class Types:
     """The rows of `pg_type` that have been asked for, and those that they are made of."""
 
     def __init__(self, session: PostgresSession) -> None:
-        self._session, self._lasting = session, _lasting_rows(session.identity, session.user)
+        self._session, self._lasting = session, _lasting_rows(session.identity)
         self.rows: dict[int, Any] = {}
 
     async def load(self, oids: Iterable[int]) -> None:
@@ -96,9 +100,7 @@ class Types:
         if unknown := list(wanted - self._lasting.keys()):
             rows = {row["oid"]: row for row in await self._session.fetch(_TYPES, unknown)}
             self.rows |= rows
-            self._lasting |= {
-                oid: row for oid, row in rows.items() if oid < _FIRST_ADDED and not row["parts"]
-            }
+            self._lasting |= {oid: row for oid, row in rows.items() if _lasts(row)}
 
     def domains(self, oid: int) -> Iterator[Any]:
         while self.rows[oid]["sort"] == "d":

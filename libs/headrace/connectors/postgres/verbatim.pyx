@@ -20,6 +20,7 @@ cdef enum:
     SHORT = 14
     MIDDLE = 64
     REACH = 4 + MIDDLE
+    FIRST_ROW = 252  # Stands before it.
     MIDDLE_FIELD = 253  # Its length follows in one byte.
     LONG_FIELD = 254  # In four.
     NULL_FIELD = 255
@@ -73,6 +74,8 @@ cdef class Packer(Builders):
         cdef uint8_t* out = reserve(heap, end - at + REACH * (self.fields + 1))
         cdef Above* above = self.above
         cdef uint32_t size
+        out[0] = FIRST_ROW
+        out += not self.rows
         for _ in range(self.fields):
             size = <uint32_t>read_integer(at, 4) if at < safe else INT32_MAX
             if size < above.too_long:
@@ -112,9 +115,10 @@ cdef class Unpacker:
     def __cinit__(self, const uint8_t[::1] data, int64_t rows, int fields):
         if not 0 <= fields <= MOST_FIELDS:
             raise ValueError("a row has the wrong number of fields")
+        if rows > 0 and (not data.shape[0] or data[0] != FIRST_ROW):
+            raise ValueError("a row lacks those before it")
         self.data, self.rows, self.fields = data, rows, fields
-        self.at = &data[0]
-        self.end = self.at + data.shape[0]
+        self.at, self.end = &data[0] + (rows > 0), &data[0] + data.shape[0]
         self.safe = self.end - REACH
 
     def __iter__(self):
@@ -145,7 +149,7 @@ cdef class Unpacker:
         cdef const uint8_t* at = self.at
         cdef uint64_t* above = self.above
         cdef uint64_t start = 0
-        cdef size_t head, size, shared, all_shared = 0
+        cdef size_t head, size, shared
         for _ in range(self.fields):
             if at >= self.safe:
                 at = self.in_tail(at)
@@ -157,7 +161,7 @@ cdef class Unpacker:
                 memcpy(out + shared, at + 1, 16)
                 memcpy(&start, at + 1, 8)  # Not from `out`, which would wait for the two copies.
                 above[0] = above[0] & FIRST_BYTES[shared] | start << (8 * shared & 63) & ~FIRST_BYTES[shared]
-                out, at, all_shared = out + shared + size, at + 1 + size, all_shared | shared
+                out, at = out + shared + size, at + 1 + size
             elif head == MIDDLE_FIELD and at[1] <= MIDDLE:
                 size = at[1]
                 memcpy(write_integer(out, size, 4), at + 2, MIDDLE)
@@ -170,7 +174,7 @@ cdef class Unpacker:
                 out = <uint8_t*>memcpy(reserve(piece, size + room), at + 1, size) + size
                 at += 1 + size
             above += 1
-        if at > self.end or all_shared and not self.unpacked:
-            malformed("a row is cut short, or lacks those before it")
+        if at > self.end:
+            malformed("a field runs past the end of its row")
         self.at, self.unpacked, piece.size = at, self.unpacked + 1, out - piece.data
         return 0

@@ -100,10 +100,7 @@ def _ranges(side: Side, key: Sequence[Column], bounds: Sequence[Key]) -> list[st
     names = [f"t.{sql.quote(column.name)}" for column in key]
 
     def values(bound: Key) -> list[str]:
-        return [
-            str(int(text)) if column.type.kind is Kind.INTEGER else sql.key_value(column, text)
-            for column, text in zip(key, bound, strict=True)
-        ]
+        return [sql.key_value(column, text) for column, text in zip(key, bound, strict=True)]
 
     return [
         " AND ".join(
