@@ -193,8 +193,9 @@ def link(driver: Driver) -> socket.socket:
 
 def interrupt(driver: Driver) -> None:
     """Wake the thread that waits for the server. May be called from any thread."""
-    with suppress(OSError, AttributeError):
-        socket.socket.shutdown(driver._sock, socket.SHUT_RDWR)
+    if (open_socket := driver._sock) is not None:  # The driver drops it as soon as the connection is lost.
+        with suppress(OSError):
+            socket.socket.shutdown(open_socket, socket.SHUT_RDWR)
 
 
 def wait_without_limit(driver: Driver) -> None:
